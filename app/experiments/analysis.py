@@ -3,9 +3,12 @@
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from functools import cache
+from itertools import chain
+from typing import Any
 
 import numpy as np
 from msgspec import Struct, msgpack
+from numpy.typing import NDArray
 
 from app.experiments import arrival, health
 from app.experiments.monitor import Monitor
@@ -17,6 +20,8 @@ from app.experiments.rule import Rule
 from app.stats.arrays import Bools, Floats, Ints
 
 History = list[Checkpoint | LedgerEntry]
+# One command's marks or rows, after the number of steps that came before it.
+_Part = tuple[int, Sequence[float]]
 
 _STEPS_AT_ONCE = 10_000
 _COUNTS_AT_ONCE = 1_000_000
@@ -62,25 +67,25 @@ class Analysis:
     def fold(self, backlog: Sequence[Effects]) -> History:
         if self.registration.source == "totals":
             return [entry for effects in backlog for entry in self._fold_totals(effects)]
-        at = np.repeat([e.at for e in backlog], [e.steps for e in backlog])
-        marks: defaultdict[str, list[Ints]] = defaultdict(list)
-        rows: defaultdict[int, list[Floats]] = defaultdict(list)
+        marks: defaultdict[str, list[_Part]] = defaultdict(list)
+        rows: defaultdict[int, list[_Part]] = defaultdict(list)
         offset = 0
         for effects in backlog:
             for counter, cells in effects.marks.items():
-                marks[counter].append(
-                    np.fromiter(cells, np.int64, len(cells)) + offset * self._width
-                )
+                marks[counter].append((offset, cells))
             for metric, flat in effects.rows.items():
-                rows[metric].append(
-                    np.fromiter(flat, float, len(flat)).reshape(-1, self._columns(metric))
-                )
-                rows[metric][-1][:, 0] += offset
+                rows[metric].append((offset, flat))
             offset += effects.steps
         return self.observe(
-            {counter: np.concatenate(parts) for counter, parts in marks.items()},
-            {metric: np.concatenate(parts) for metric, parts in rows.items()},
-            at,
+            {
+                counter: _joined(parts, np.int64, 1, self._width)[:, 0]
+                for counter, parts in marks.items()
+            },
+            {
+                metric: _joined(parts, np.float64, self._columns(metric), 1)
+                for metric, parts in rows.items()
+            },
+            np.repeat([e.at for e in backlog], [e.steps for e in backlog]),
         )
 
     def observe(self, marks: Mapping[str, Ints], rows: Mapping[int, Floats], at: Ints) -> History:
@@ -185,3 +190,13 @@ class Analysis:
             self._tally["exposed"] = list(map(max, self.count("exposed"), counts))
         marks = {counter: np.array(cells) for counter, cells in effects.marks.items()}
         return self.monitor.observe_totals(totals, bool(self._permitted(marks, 1)[0]), effects.at)
+
+
+def _joined(parts: list[_Part], kind: type, columns: int, per_step: int) -> NDArray[Any]:
+    """The parts as one table, whose first column counts from the first step of all."""
+    offsets, flats = zip(*parts, strict=True)
+    sizes = np.fromiter(map(len, flats), np.int64)
+    cells = flats[0] if len(flats) == 1 else chain.from_iterable(flats)
+    table: NDArray[Any] = np.fromiter(cells, kind, sizes.sum()).reshape(-1, columns)
+    table[:, 0] += np.repeat(offsets, sizes // columns) * per_step
+    return table

@@ -2,12 +2,13 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from datetime import datetime
 from hashlib import blake2b
 
 from app.errors import Fault
 from app.experiments.event import Event
 from app.experiments.fields import DAY, MAX_MAGNITUDE, is_plausible, to_micros
-from app.experiments.layout import Layout
+from app.experiments.layout import Layout, Value
 from app.experiments.records import UNEXPOSED, Entry
 from app.experiments.registration import Registration
 
@@ -20,7 +21,7 @@ _UNIT_HASHER = blake2b(digest_size=16)
 def unit_key(unit: str | int) -> bytes:
     """The only form in which an identifier is stored."""
     hasher = _UNIT_HASHER.copy()
-    hasher.update(str(unit).encode())
+    hasher.update(f"{unit}".encode())
     return hasher.digest()
 
 
@@ -57,54 +58,54 @@ class Intake:
 
     def read(self, events: Iterable[Event | str], now: int) -> Batch:
         """A string in `events` stands for one that could not be parsed, and says why."""
-        batch = Batch()
-        for index, event in enumerate(events):
+        batch, variants, named = Batch(), self.layout.variants, self.layout.named
+        keys, entries, windowed = batch.keys, batch.entries, bool(self.layout.windows)
+        # The usual event is read with no call but the hash: each would add a tenth to its cost.
+        for event in events:
             try:
                 if isinstance(event, str):
                     raise _RejectedError(event)
-                key = unit_key(event.unit)
-                batch.entries.append(self._entry(event, key, now, batch))
-                batch.keys.append(key)
+                variant = variants.get(event.variant)  # type: ignore[arg-type]
+                if variant is None:
+                    variant = self._other_variant(event)
+                values = {}
+                for name, amount in event.values.items() if event.values else ():
+                    value = named.get(name)
+                    if value is None:
+                        batch.warn(f"No metric reads the value {name!r:.110}.")
+                    elif amount is not None:
+                        amount += 0.0
+                        if amount != 0.0 and amount != 1.0:
+                            _check_amount(name, value, amount)
+                        values[value.position] = amount
+                key, entry = unit_key(event.unit), Entry(variant, values)
+                if event.time:
+                    entry.time = _micros(event.time)
+                if event.segments:
+                    entry.segments = self._levels(event.segments, batch)
+                if windowed:
+                    self._place_in_time(entry, event, key, now, batch)
             except _RejectedError as error:
+                index = len(keys) + len(batch.faults)
                 batch.faults.append(Fault(index=index, detail=str(error)))
+            else:
+                keys.append(key)
+                entries.append(entry)
         return batch
 
-    def _entry(self, event: Event, key: bytes, now: int, batch: Batch) -> Entry:
-        layout = self.layout
-        if event.variant is not None:
-            variant = layout.variants.get(str(event.variant))
-            if variant is None:
-                known = ", ".join(map(repr, layout.variants))
-                raise _RejectedError(f"Unknown variant {event.variant!r:.110}: use one of {known}.")
-        elif layout.paired:
-            raise _RejectedError("In a paired design every event needs its `variant`.")
-        elif not event.values:
-            raise _RejectedError("An event needs a `variant`, `values`, or both.")
-        else:
-            variant = UNEXPOSED
-
-        values: dict[int, float] = {}
-        for name, amount in (event.values or {}).items():
-            value = layout.named.get(name)
-            if value is None:
-                batch.warn(f"No metric reads the value {name!r:.110}.")
-            elif amount is not None:
-                if not -MAX_MAGNITUDE <= amount <= MAX_MAGNITUDE:
-                    raise _RejectedError(
-                        f"{name!r} must be a finite number within ±{MAX_MAGNITUDE:g}, not {amount}."
-                    )
-                if value.zero_or_one and amount != 0 and amount != 1:
-                    raise _RejectedError(f"{name!r} is binary: send 0 or 1, not {amount:g}.")
-                values[value.position] = amount + 0.0
-
-        if event.time and not is_plausible(event.time):
-            raise _RejectedError(f"Its `time` is in the year {event.time.year}: it may be unset.")
-        entry = Entry(variant, values, to_micros(event.time) if event.time else None)
-        if event.segments:
-            entry.segments = self._levels(event.segments, batch)
-        if layout.windows:
-            self._place_in_time(entry, event, key, now, batch)
-        return entry
+    def _other_variant(self, event: Event) -> int:
+        """The variant of an event that gives it as a number, or not at all."""
+        variants = self.layout.variants
+        if event.variant is None:
+            if self.layout.paired:
+                raise _RejectedError("In a paired design every event needs its `variant`.")
+            if not event.values:
+                raise _RejectedError("An event needs a `variant`, `values`, or both.")
+            return UNEXPOSED
+        if str(event.variant) not in variants:
+            known = ", ".join(map(repr, variants))
+            raise _RejectedError(f"Unknown variant {event.variant!r:.110}: use one of {known}.")
+        return variants[str(event.variant)]
 
     def _levels(self, segments: dict[str, str | None], batch: Batch) -> list[int] | None:
         registered = self.layout.levels
@@ -123,9 +124,9 @@ class Intake:
         covariates = []
         for position in entry.values:
             value = self.layout.values[position]
-            timed = timed or bool(value.windows)
-            adds_up = adds_up or value.adds_up
-            if not value.readers:
+            if value.windows:
+                timed, adds_up = True, adds_up or value.adds_up
+            elif not value.readers:
                 covariates.append(position)
         if entry.time is None:
             if timed or entry.variant != UNEXPOSED:
@@ -146,3 +147,18 @@ class Intake:
             entry.segments = None
             for position in covariates:
                 del entry.values[position]
+
+
+def _check_amount(name: str, value: Value, amount: float) -> None:
+    if not -MAX_MAGNITUDE <= amount <= MAX_MAGNITUDE:
+        raise _RejectedError(
+            f"{name!r} must be a finite number within ±{MAX_MAGNITUDE:g}, not {amount}."
+        )
+    if value.zero_or_one:
+        raise _RejectedError(f"{name!r} is binary: send 0 or 1, not {amount:g}.")
+
+
+def _micros(time: datetime) -> int:
+    if not is_plausible(time):
+        raise _RejectedError(f"Its `time` is in the year {time.year}: it may be unset.")
+    return to_micros(time)

@@ -15,6 +15,7 @@ class Value:
     """The metrics whose outcome it is; none for a covariate."""
     windows: list[int] = field(default_factory=list)
     """Their windows; none if the backend reports it final."""
+    longest: int = 0
     adds_up: bool = False
     zero_or_one: bool = False
 
@@ -28,6 +29,8 @@ class Recipe:
     window: int | None
     binary: bool
     cap: tuple[float, float] | None
+    bare: bool
+    """Whether the row is one value and nothing else."""
 
 
 class Layout:
@@ -47,6 +50,7 @@ class Layout:
         self.values = list(self.named.values())
         for value in self.values:
             only_binary = all(self.recipes[reader].binary for reader in value.readers)
+            value.longest = max(value.windows, default=0)
             value.adds_up = bool(value.windows) and not only_binary
             value.zero_or_one = bool(value.readers) and not value.windows and only_binary
 
@@ -67,4 +71,5 @@ class Layout:
             window=window,
             binary=metric.type == "binary",
             cap=cap if metric.cap else None,
+            bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
         )

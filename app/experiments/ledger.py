@@ -1,7 +1,7 @@
 """Turns events and the passing of time into units' final values."""
 
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 from app.experiments import windows
 from app.experiments.commands import Events
@@ -12,6 +12,7 @@ from app.experiments.records import UNEXPOSED, Effects, Entry, Fate, Head, Unit
 MAX_VALUES_A_UNIT = 20_000
 OVERFLOW = f"The unit already has {MAX_VALUES_A_UNIT:,} windowed values, which is the limit."
 
+_NO_VALUES: Mapping[int, float] = {}
 _CLOCK_SKEW = 60 * SECOND
 _AFTER_STOP, _DUPLICATE, _ACCEPTED, _CONFLICT, _REJECTED = Fate
 
@@ -20,7 +21,7 @@ class Ledger:
     """One command's work on one experiment.
 
     `units` holds every stored unit that the command names. The ledger changes them and `head` in
-    place, notes which in `changed` and `expired`, and leaves the analysis its `effects`.
+    place, notes which in `created`, `changed` and `expired`, and leaves the analysis its `effects`.
     """
 
     def __init__(self, layout: Layout, head: Head, units: dict[bytes, Unit], now: int) -> None:
@@ -32,14 +33,23 @@ class Ledger:
         self.logged = Events()
         self.changed: dict[bytes, Unit] = {}
         self.expired: list[Unit] = []
+        self._loaded = len(units)
+        self._stored = head.units
         self._width = len(layout.variants)
         self._no_segments = [-1] * len(layout.levels)
+        self._enrolments = self.effects.marks["pairs" if layout.paired else "exposed"]
+
+    @property
+    def created(self) -> tuple[list[bytes], list[Unit]]:
+        """The new units' keys, and the units, in the order of their numbers."""
+        return list(self.units)[self._loaded :], list(self.units.values())[self._loaded :]
 
     def record(self, keys: Iterable[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """Applies events in order. One that changes nothing leaves no trace: retries are safe."""
-        head, units, effects, logged = self.head, self.units, self.effects, self.logged
+        head, units, effects = self.head, self.units, self.effects
+        numbers, logged = self.logged.units, self.logged.entries
         apply = self._apply_paired if self.layout.paired else self._apply
-        running = head.state == "running"
+        running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         fates = []
         for key, entry in zip(keys, entries, strict=True):
             unit = units.get(key)
@@ -50,22 +60,26 @@ class Ledger:
                 if entry.variant == UNEXPOSED and not entry.values:
                     fates.append(_ACCEPTED)
                     continue
-                unit = units[key] = Unit(head.units, UNEXPOSED, {})
-                head.units += 1
-                head.waiting += 1
+                unit = units[key] = Unit(size, UNEXPOSED, _NO_VALUES)
+                size += 1
             elif unit.timed and entry.values and len(unit.timed) >= MAX_VALUES_A_UNIT:
                 self.reject(1, OVERFLOW)
                 fates.append(_REJECTED)
                 continue
             changed, conflict = apply(unit, entry)
             if changed:
-                if entry.time is not None or not head.ripe:
-                    self._note_time(entry)
+                if not head.ripe:
+                    self._ripen_with(entry)
+                if entry.time is not None and entry.time < head.registered_at - _CLOCK_SKEW:
+                    head.predating += 1
+                if unit.number < self._stored:
+                    self.changed[key] = unit
                 effects.steps += 1
-                self.changed[key] = unit
-                logged.units.append(unit.number)
-                logged.entries.append(entry)
+                numbers.append(unit.number)
+                logged.append(entry)
             fates.append(_CONFLICT if conflict else _ACCEPTED if changed else _DUPLICATE)
+        head.waiting += (size - head.units) - (len(self._enrolments) - enrolled)
+        head.units = size
         if effects.steps:
             head.last_event_at = self.now
         return fates
@@ -121,52 +135,63 @@ class Ledger:
             self._mark("ripe", 0)
         return head.ripe
 
-    def _note_time(self, entry: Entry) -> None:
+    def _ripen_with(self, entry: Entry) -> None:
         if entry.variant != UNEXPOSED:
             self.start(entry.time)
         self.ripen(entry.time)
-        if entry.time is not None and entry.time < self.head.registered_at - _CLOCK_SKEW:
-            self.head.predating += 1
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         """Returns whether the event changed anything, and whether it contradicts an earlier one."""
         changed = conflict = False
-        fresh = []
+        fresh = _NO_VALUES
         if entry.segments and not unit.segments:
             unit.segments, changed = entry.segments, True
+        if entry.values:
+            if unit.finals or self.layout.windows:
+                fresh, added, conflict = self._merge_values(unit, entry)
+                changed |= added
+            else:
+                unit.finals = fresh = entry.values
+                changed = True
+
+        if unit.variant == UNEXPOSED:
+            if entry.variant == UNEXPOSED:
+                if changed:
+                    unit.arrived_at = self.now
+                return changed, conflict
+            unit.variant, fresh, changed = entry.variant, unit.finals, True
+            self._enrolments.append(self.effects.steps * self._width + entry.variant)
+            if self.layout.windows:
+                self._take_turn(unit, entry)
+        elif entry.variant != UNEXPOSED:
+            changed |= self._expose_again(unit, entry)
+            conflict |= entry.variant != unit.variant
+
+        for position in fresh:
+            for metric in self.layout.values[position].readers:
+                if self.layout.recipes[metric].bare:
+                    rows = self.effects.rows[metric]
+                    rows += self.effects.steps, unit.variant, fresh[position]
+                else:
+                    self._analyse_if_complete(unit, metric, position, fresh)
+        return changed, conflict
+
+    def _merge_values(self, unit: Unit, entry: Entry) -> tuple[dict[int, float], bool, bool]:
+        """Returns the final values that are new, and what `_apply` returns."""
+        fresh, changed, conflict = {}, False, False
         for position, amount in entry.values.items():
             if self.layout.values[position].windows:
                 known = self._add_timed(unit, entry, position, amount)
             elif (known := unit.finals.get(position)) is None:
-                unit.finals[position] = amount
-                fresh.append(position)
+                fresh[position] = amount
             if known is None:
                 changed = True
             elif known != amount:
                 conflict = True
                 changed |= self._flag_value_conflict(unit)
-
-        if entry.variant == UNEXPOSED:
-            if unit.variant == UNEXPOSED:
-                if changed:
-                    unit.arrived_at = self.now
-                return changed, conflict
-        elif unit.variant == UNEXPOSED:
-            self._expose(unit, entry)
-            self._analyse_finals(unit, unit.finals)
-            return True, conflict
-        else:
-            if entry.variant != unit.variant:
-                conflict = True
-                if not unit.variant_conflict:
-                    unit.variant_conflict = changed = True
-                    self._mark("variant_conflicts", unit.variant)
-            if self.layout.windows and not unit.closed and (entry.time or 0) < unit.exposed_at:
-                self.head.outside -= windows.count_outside(self.layout, unit)
-                self._open_windows(unit, entry)
-                changed = True
-        self._analyse_finals(unit, fresh)
-        return changed, conflict
+        if fresh:
+            unit.finals = {**unit.finals, **fresh}
+        return fresh, changed, conflict
 
     def _apply_paired(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         changed = conflict = False
@@ -174,19 +199,19 @@ class Ledger:
             unit.segments, changed = entry.segments, True
         if unit.variant == UNEXPOSED:
             unit.variant = 0
-            self.head.waiting -= 1
             self._mark("pairs", 0)
         if not unit.seen_under >> entry.variant & 1:
             unit.seen_under |= 1 << entry.variant
             self._mark("exposed", entry.variant)
             changed = True
+        unit.finals = finals = dict(unit.finals)
         for position, amount in entry.values.items():
             slots = range(position * self._width, (position + 1) * self._width)
-            known = unit.finals.get(slots[entry.variant])
+            known = finals.get(slots[entry.variant])
             if known is None:
-                unit.finals[slots[entry.variant]] = amount
+                finals[slots[entry.variant]] = amount
                 changed = True
-                scores = [unit.finals[slot] for slot in slots if slot in unit.finals]
+                scores = [finals[slot] for slot in slots if slot in finals]
                 for metric in self.layout.values[position].readers:
                     self._mark(f"reported {metric}", entry.variant)
                     if len(scores) == self._width:
@@ -196,19 +221,28 @@ class Ledger:
                 changed |= self._flag_value_conflict(unit)
         return changed, conflict
 
-    def _expose(self, unit: Unit, entry: Entry) -> None:
-        unit.variant = entry.variant
-        self.head.waiting -= 1
-        self._mark("exposed", unit.variant)
-        if self.layout.windows:
-            unit.turn = self.head.turns = self.head.turns + 1
+    def _take_turn(self, unit: Unit, entry: Entry) -> None:
+        unit.turn = self.head.turns = self.head.turns + 1
+        self._open_windows(unit, entry)
+        for _ in unit.timed or ():
+            self._mark("values", unit.variant)
+
+    def _expose_again(self, unit: Unit, entry: Entry) -> bool:
+        """The first variant stands, and the earliest time. Returns whether anything changed."""
+        changed = False
+        if entry.variant != unit.variant and not unit.variant_conflict:
+            unit.variant_conflict = changed = True
+            self._mark("variant_conflicts", unit.variant)
+        if self.layout.windows and not unit.closed and (entry.time or 0) < unit.exposed_at:
+            self.head.outside -= windows.count_outside(self.layout, unit)
             self._open_windows(unit, entry)
-            for _ in unit.timed or ():
-                self._mark("values", unit.variant)
+            changed = True
+        return changed
 
     def _open_windows(self, unit: Unit, entry: Entry) -> None:
         unit.exposed_at, unit.arrived_at = entry.time or 0, self.now
-        self.head.outside += windows.count_outside(self.layout, unit)
+        if unit.timed:
+            self.head.outside += windows.count_outside(self.layout, unit)
 
     def _add_timed(self, unit: Unit, entry: Entry, position: int, amount: float) -> float | None:
         """Keeps a windowed value. If it is already there, returns the amount that stands."""
@@ -238,17 +272,17 @@ class Ledger:
         self._mark("value_conflicts", max(unit.variant, 0))
         return True
 
-    def _analyse_finals(self, unit: Unit, fresh: Iterable[int]) -> None:
-        """Analyses each metric with no window that the `fresh` values complete."""
-        finals, done = unit.finals, []
-        for position in fresh:
-            for metric in self.layout.values[position].readers:
-                outcomes = self.layout.recipes[metric].outcomes
-                if len(outcomes) == 1:
-                    self._analyse(unit, metric, [finals[position]])
-                elif metric not in done and outcomes[0] in finals and outcomes[1] in finals:
-                    done.append(metric)
-                    self._analyse(unit, metric, [finals[outcomes[0]], finals[outcomes[1]]])
+    def _analyse_if_complete(
+        self, unit: Unit, metric: int, position: int, fresh: Collection[int]
+    ) -> None:
+        """A ratio needs both of its values, and is analysed once if they come together."""
+        finals, outcomes = unit.finals, self.layout.recipes[metric].outcomes
+        if len(outcomes) == 1:
+            self._analyse(unit, metric, [finals[position]])
+            return
+        top, bottom = outcomes
+        if top in finals and bottom in finals and (position == top or top not in fresh):
+            self._analyse(unit, metric, [finals[top], finals[bottom]])
 
     def _analyse(self, unit: Unit, metric: int, row: list[float]) -> None:
         recipe = self.layout.recipes[metric]

@@ -1,5 +1,6 @@
 """What the ledger reads, keeps and hands on. Field order is part of the stored format."""
 
+from collections.abc import Mapping
 from enum import IntEnum
 from typing import Any, Literal
 
@@ -33,8 +34,9 @@ class Entry(Struct, array_like=True, omit_defaults=True, gc=False):
 class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     number: int
     variant: int
-    finals: dict[int, float]
-    """Covariates and values with no window; in a paired design, those of every variant."""
+    finals: Mapping[int, float]
+    """Covariates and values with no window; in a paired design, those of every variant. It is
+    replaced, never changed, because it may be an entry's own."""
     segments: list[int] | None = None
     variant_conflict: bool = False
     value_conflict: bool = False

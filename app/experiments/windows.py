@@ -20,17 +20,19 @@ def deadlines(layout: Layout, unit: Unit) -> tuple[int | None, int | None, int |
     if unit.closed == len(layout.windows):
         return None, None, None
     ends = unit.exposed_at + layout.windows[unit.closed]
-    return ends, max(ends, unit.arrived_at) + layout.grace, unit.turn
+    later = ends if ends > unit.arrived_at else unit.arrived_at  # `max` would double the cost.
+    return ends, later + layout.grace, unit.turn
 
 
 def is_outside(layout: Layout, unit: Unit, position: int, time: int) -> bool:
-    return not 0 <= time - unit.exposed_at < max(layout.values[position].windows)
+    return not 0 <= time - unit.exposed_at < layout.values[position].longest
 
 
 def count_outside(layout: Layout, unit: Unit) -> int:
-    if not unit.timed or unit.variant == UNEXPOSED:
-        return 0
-    return sum(is_outside(layout, unit, at, time) for at, time, _ in unit.timed.values())
+    count = 0
+    for position, time, _ in (unit.timed or {}).values():
+        count += is_outside(layout, unit, position, time)
+    return count
 
 
 def is_late(layout: Layout, unit: Unit, position: int, time: int) -> bool:

@@ -56,12 +56,16 @@ class Ingestion:
         self._writer = writer
         # One thread, so that only one large body at a time is held in its parsed form.
         self._parser = ThreadPoolExecutor(1, "parser")
+        self._turn = asyncio.Lock()
 
     async def prepare(self, size: int, parse: Callable[[], T]) -> T:
         """Parses a small body at once, and a large one off the event loop."""
         if size <= _SMALL_BODY:
             return parse()
-        return await asyncio.wrap_future(self._parser.submit(parse))
+        async with self._turn:
+            # Beside the ledger, the parser would only fight it for the GIL.
+            await self._writer.lull.wait()
+            return await asyncio.wrap_future(self._parser.submit(parse))
 
     async def send(self, experiment: Experiment, batch: Batch) -> Receipt:
         if experiment.registration.source == "totals":

@@ -83,12 +83,14 @@ class Recorder:
             journal.save_snapshot(connection, row, analysis.dump(), status, [entry])
             return experiment
 
-    def record(self, jobs: Sequence[Job[Any]]) -> list[Any]:
+    def record(
+        self, jobs: Sequence[Job[Any]], on_storing: Callable[[], None] | None = None
+    ) -> list[Any]:
         """Runs the jobs in order, and returns what each returned."""
         wanted: dict[Experiment, list[bytes]] = {}
         for job in jobs:
             wanted.setdefault(job.experiment, []).extend(job.keys)
-        with self._transaction(wanted) as transaction:
+        with self._transaction(wanted, on_storing) as transaction:
             results = [job.apply(transaction.works[job.experiment].ledger) for job in jobs]
             for work in transaction.works.values():
                 if work.ledger.logged.entries or work.ledger.logged.rejected:
@@ -208,12 +210,16 @@ class Recorder:
             yield transaction, transaction.works[experiment]
 
     @contextmanager
-    def _transaction(self, wanted: Mapping[Experiment, Collection[bytes]]) -> Iterator[Transaction]:
+    def _transaction(
+        self,
+        wanted: Mapping[Experiment, Collection[bytes]],
+        on_storing: Callable[[], None] | None = None,
+    ) -> Iterator[Transaction]:
         try:
             with self.database.write(rows=sum(map(len, wanted.values()))) as connection:
                 transaction = Transaction(connection, self._units, wanted, self.clock)
                 yield transaction
-                transaction.save()
+                transaction.save(on_storing)
         except (ConflictError, InvalidInputError):
             raise  # Refusals come before any change.
         except BaseException:

@@ -1,6 +1,6 @@
 """One transaction over some experiments: lock, load, let the ledgers work, save."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -15,6 +15,7 @@ from app.experiments.notices import Headline, notice_of
 from app.experiments.results import LedgerEntry
 from app.experiments.status import status_of
 from app.store import journal, webhooks
+from app.store.unit_rows import UnitRows
 from app.store.units import UnitStore
 
 # Looks depend on the log alone, so they can be computed later, in bulk, at the same units. This
@@ -32,7 +33,6 @@ class Work:
     experiment: Experiment
     row: journal.HeadRow
     ledger: Ledger
-    units_before: int
     command: Command | None = None
     notes: History = field(default_factory=list)
 
@@ -63,25 +63,28 @@ class Transaction:
         for experiment in wanted:
             row = rows[experiment.id]
             ledger = Ledger(experiment.layout, row.head, found[experiment.id], now)
-            self.works[experiment] = Work(experiment, row, ledger, row.head.units)
+            self.works[experiment] = Work(experiment, row, ledger)
 
-    def save(self) -> None:
+    def save(self, on_storing: Callable[[], None] | None) -> None:
+        """Calls `on_storing` when what is left is mostly waiting for the database."""
         works = [work for work in self.works.values() if work.command]
-        soonest = self._units.save(
-            self.connection, ((w.experiment.id, w.units_before, w.ledger) for w in works)
-        )
+        unit_rows = UnitRows(self.connection)
         for work in works:
             row, ledger = work.row, work.ledger
+            self._units.note_created(row.experiment, ledger)
             row.seq += 1
             row.head.logged_at = ledger.now
             row.backlog += ledger.effects.steps + _ENTRY_WEIGHT
-            row.wake = earliest(row.wake, soonest.get(row.experiment), ledger.ripens_at)
+            row.wake = earliest(row.wake, unit_rows.add(row.experiment, ledger), ledger.ripens_at)
             if work.notes or row.backlog >= _MOST_BACKLOG:
                 self.analyse(work)
         journal.append(
             self.connection, [(w.row, w.command, w.ledger.effects) for w in works if w.command]
         )
         journal.save_heads(self.connection, [work.row for work in works])
+        if on_storing:
+            on_storing()
+        unit_rows.write()
         self._units.saw(work.row for work in works)
 
     def analyse(self, work: Work) -> None:

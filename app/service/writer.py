@@ -16,6 +16,7 @@ P = ParamSpec("P")
 T = TypeVar("T")
 
 _EVENTS_A_COMMIT = 20_000
+_LARGE_JOB = 1000
 _MOST_WAITING = 10_000
 
 _Waiting = tuple[Job[Any], asyncio.Future[Any]]
@@ -27,6 +28,9 @@ class Writer:
         self._thread = ThreadPoolExecutor(1, "writer")
         self._waiting: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self.lull = asyncio.Event()
+        """Clear from when a large job is queued until it is being stored, which frees the GIL."""
+        self.lull.set()
 
     def submit(self, job: Job[T]) -> asyncio.Future[T]:
         """The job's result, once its transaction has been committed."""
@@ -34,6 +38,8 @@ class Writer:
             raise UnavailableError("The service is saturated: send the request again shortly.")
         future: asyncio.Future[T] = asyncio.get_running_loop().create_future()
         self._waiting.append((job, future))
+        if len(job.keys) >= _LARGE_JOB:
+            self.lull.clear()
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return future
@@ -54,11 +60,18 @@ class Writer:
                 group.append(self._waiting.popleft())
                 events += len(group[-1][0].keys)
             await self._commit(group)
+            if not self._waiting:
+                self.lull.set()
 
     async def _commit(self, group: list[_Waiting]) -> None:
-        start = time.monotonic()
+        start, loop = time.monotonic(), asyncio.get_running_loop()
+
+        def on_storing() -> None:
+            if not self.lull.is_set():
+                loop.call_soon_threadsafe(self.lull.set)
+
         try:
-            results = await self.run(self._recorder.record, [job for job, _ in group])
+            results = await self.run(self._recorder.record, [job for job, _ in group], on_storing)
         except Exception as error:
             metrics.failed_commits.inc()
             for waiting in group:

@@ -6,10 +6,11 @@ taking many rows in one statement.
 
 from collections.abc import Mapping, Sequence
 from functools import cache, lru_cache
+from itertools import accumulate
 from typing import Any
 
-from sqlalchemy import Connection, LargeBinary, Table
-from sqlalchemy.dialects import postgresql
+import msgspec
+from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text
 
 Row = tuple[Any, ...]
 
@@ -33,9 +34,8 @@ def insert_columns(
     columns = {name: c for name, c in columns.items() if c[0] is not None or c.count(None) < len(c)}
     names, ending = tuple(columns), _on_conflict(table) * replace
     if connection.dialect.name != "sqlite":
-        connection.exec_driver_sql(
-            _unnest(table, names) + ending, tuple(map(list, columns.values()))
-        )
+        arrays = tuple(p for name in names for p in _parameters(table.c[name], columns[name]))
+        connection.exec_driver_sql(_unnest(table, names) + ending, arrays)
         return
     width = len(names)
     cells: list[Any] = [None] * (width * len(columns[names[0]]))
@@ -65,11 +65,29 @@ def _values(table: Table, names: tuple[str, ...], count: int) -> str:
     return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {','.join([row] * count)}"
 
 
+def _parameters(stored: Column[Any], cells: Sequence[Any]) -> list[bytes | str]:
+    """A column for `_unnest`. Psycopg's own arrays cost a microsecond a cell, on each side."""
+    if isinstance(stored.type, Integer):
+        return [_array(cells)]
+    if isinstance(stored.type, Text):
+        cells = [cell.encode() for cell in cells]
+    blobs = [cell or b"" for cell in cells] if stored.nullable else cells
+    sizes = list(map(len, blobs))
+    starts = list(accumulate(sizes[:-1], initial=1))
+    lengths = [size or None for size in sizes] if stored.nullable else sizes
+    return [b"".join(blobs), _array(starts), _array(lengths)]
+
+
+def _array(numbers: Sequence[int | None]) -> str:
+    return f"{{{msgspec.json.encode(numbers).decode()[1:-1]}}}"
+
+
 @cache
 def _unnest(table: Table, names: tuple[str, ...]) -> str:
-    dialect = postgresql.dialect()  # type: ignore[no-untyped-call]
-    arrays = ", ".join(f"%b::{table.c[name].type.compile(dialect)}[]" for name in names)
-    return f"INSERT INTO {table.name} ({', '.join(names)}) SELECT * FROM unnest({arrays})"
+    blob = "substr(%b, unnest(%s::int[]), unnest(%s::int[]))"
+    ways = {LargeBinary: blob, Text: f"convert_from({blob}, 'UTF8')"}
+    cells = (ways.get(type(table.c[name].type), "unnest(%s::bigint[])") for name in names)
+    return f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {', '.join(cells)}"
 
 
 @cache

@@ -48,7 +48,12 @@ log = Table(
     Column("effects", LargeBinary),
 )
 
-# `id` is the experiment followed by the unit's number, so new units are always appended.
+
+def first_unit_id(experiment: int) -> int:
+    """A unit's `id` is this plus its number, so new units are always appended."""
+    return experiment << 32
+
+
 units = Table(
     "units",
     metadata,

@@ -1,10 +1,9 @@
-"""Reads and writes units."""
+"""Finds units, erases them and drops them."""
 
-from collections import OrderedDict, defaultdict
+from collections import OrderedDict
 from collections.abc import Collection, Iterable, Mapping
-from functools import partial
 from secrets import token_bytes
-from typing import Any, Literal
+from typing import Literal
 
 import numpy as np
 from msgspec import msgpack
@@ -12,12 +11,10 @@ from sqlalchemy import Connection, delete, func, select, text, update
 
 from app.experiments.ledger import Ledger
 from app.experiments.records import Unit
-from app.experiments.windows import deadlines
 from app.store import bulk, journal
 from app.store.directory import Directory
-from app.store.tables import units
+from app.store.tables import first_unit_id, units
 
-_NUMBER_BITS = 32
 _PAGE = 100_000
 _MOST_UNITS_IN_MEMORY = 100_000_000
 
@@ -30,10 +27,7 @@ _KEYS_AND_IDS = {
     }.items()
 }
 
-_Columns = defaultdict[str, list[Any]]
-
 _decode = msgpack.Decoder(Unit).decode
-_encode = msgpack.Encoder().encode
 
 
 class UnitStore:
@@ -66,12 +60,11 @@ class UnitStore:
         self, connection: Connection, wanted: Mapping[int, tuple[int, Collection[bytes]]]
     ) -> dict[int, dict[bytes, Unit]]:
         """Given each experiment's number of units and some keys, finds the units that have them."""
-        ids = [
-            experiment << _NUMBER_BITS | number
-            for experiment, (size, keys) in wanted.items()
-            if keys
-            for number in self._directory(connection, experiment, size).candidates(keys)
-        ]
+        ids: list[int] = []
+        for experiment, (size, keys) in wanted.items():
+            if keys and (numbers := self._directory(connection, experiment, size).candidates(keys)):
+                base = first_unit_id(experiment)
+                ids += [base + number for number in numbers]
         found: dict[int, dict[bytes, Unit]] = {experiment: {} for experiment in wanted}
         if ids:
             query = "SELECT experiment, key, state FROM units WHERE id {among}"
@@ -79,31 +72,10 @@ class UnitStore:
                 found[experiment][key] = _decode(state)
         return found
 
-    def save(
-        self, connection: Connection, ledgers: Iterable[tuple[int, int, Ledger]]
-    ) -> dict[int, int]:
-        """Takes each experiment with its earlier number of units. Returns the soonest deadlines."""
-        new: _Columns = defaultdict(list)
-        known: _Columns = defaultdict(list)
-        soonest = {}
-        for experiment, size, ledger in ledgers:
-            added = ledger.changed
-            if older := {key: unit for key, unit in added.items() if unit.number < size}:
-                added = {key: unit for key, unit in added.items() if key not in older}
-            if dues := _extend(new, experiment, ledger, added) + _extend(
-                known, experiment, ledger, older
-            ):
-                soonest[experiment] = min(dues)
-            if added:
-                numbers = [unit.number for unit in added.values()]
-                self._directories[experiment].add(added, numbers, ledger.head.units)
-            if ledger.expired:
-                expired = [experiment << _NUMBER_BITS | unit.number for unit in ledger.expired]
-                connection.execute(delete(units).where(units.c.id.in_(expired)))
-        for columns in (new, known):
-            if columns:
-                bulk.insert_columns(connection, units, columns, replace=columns is known)
-        return soonest
+    def note_created(self, experiment: int, ledger: Ledger) -> None:
+        if keys := ledger.created[0]:
+            size = ledger.head.units
+            self._directories[experiment].add(keys, np.arange(size - len(keys), size), size)
 
     def forget(self, experiments: Iterable[int]) -> None:
         """After a failed transaction, memory may list units that were never stored."""
@@ -120,7 +92,7 @@ class UnitStore:
                 self._directories.popitem(last=False)
             directory = self._directories[experiment] = Directory()
         self._directories.move_to_end(experiment)
-        base = experiment << _NUMBER_BITS
+        base = first_unit_id(experiment)
         while directory.size < size:
             end = min(directory.size + _PAGE, size)
             span = {"first": base + directory.size, "last": base + end - 1}
@@ -128,24 +100,6 @@ class UnitStore:
             numbers = np.fromstring(ids or "", np.int64, sep=",") - base
             directory.add([bytes.fromhex(keys or "")], numbers, end)
         return directory
-
-
-def _extend(
-    columns: _Columns, experiment: int, ledger: Ledger, found: dict[bytes, Unit]
-) -> list[int]:
-    """Adds the units' rows, a column at a time for speed. Returns when they fall due."""
-    if not found:
-        return []
-    base, layout = experiment << _NUMBER_BITS, ledger.layout
-    columns["id"] += [base | unit.number for unit in found.values()]
-    columns["experiment"] += [experiment] * len(found)
-    columns["key"] += found
-    columns["state"] += map(_encode, found.values())
-    ends, dues, turns = zip(*map(partial(deadlines, layout), found.values()), strict=True)
-    columns["ends"] += ends
-    columns["due"] += dues
-    columns["turn"] += turns
-    return list(filter(None, dues))
 
 
 def reached(
@@ -172,14 +126,13 @@ def next_due(connection: Connection, experiment: int) -> int | None:
 
 def erase(connection: Connection, experiment: int, unit: Unit) -> None:
     """Gives the unit a key that no identifier has. Its windows still close."""
-    row = units.c.id == experiment << _NUMBER_BITS | unit.number
+    row = units.c.id == first_unit_id(experiment) + unit.number
     connection.execute(update(units).where(row).values(key=token_bytes(16)))
 
 
 def drop_some(connection: Connection, experiment: int) -> bool:
     """Deletes a page of the experiment's units, and says whether there were any."""
-    base = experiment << _NUMBER_BITS
-    mine = units.c.id.between(base, base + 2**_NUMBER_BITS - 1)
+    mine = units.c.id.between(first_unit_id(experiment), first_unit_id(experiment + 1) - 1)
     first = connection.scalar(select(func.min(units.c.id)).where(mine))
     if first is not None:
         connection.execute(delete(units).where(mine, units.c.id < first + _PAGE))
