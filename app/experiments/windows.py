@@ -8,8 +8,10 @@ from app.experiments.records import UNEXPOSED, Unit
 
 WAIT_FOR_EXPOSURE = 7 * DAY
 
+Deadlines = tuple[int | None, int | None, int | None]
 
-def deadlines(layout: Layout, unit: Unit) -> tuple[int | None, int | None, int | None]:
+
+def deadlines(layout: Layout, unit: Unit) -> Deadlines:
     """When the unit's next window ends, when the clock must next see to it, and who goes first.
 
     Ties go by the order of exposure. By number, buyers would be analysed first whenever purchases
