@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from app.experiments.fields import Reply
+from app.experiments.fields import Reply, to_micros
 from app.experiments.intake import Intake
 from app.experiments.plan import Plan
 from app.experiments.records import State
@@ -26,6 +26,7 @@ class Experiment:
         self.id = id
         self.key = registered.key
         self.registered = registered
+        self.registered_at = to_micros(registered.registered_at)
         self.registration = registered.registration
         self.rule = rule
         self.intake = Intake(self.registration)

@@ -25,6 +25,7 @@ from app.experiments.status import status_of
 from app.experiments.totals import MetricTotals, new_totals
 from app.service.transaction import Transaction, Work, earliest
 from app.store import experiments, journal, units
+from app.store.bulk import Writes
 from app.store.database import Database, lock_for_setup
 
 T = TypeVar("T")
@@ -75,12 +76,13 @@ class Recorder:
                 plan=plan,
             )
             experiment = experiments.add(connection, registered, rule, request)
-            row = journal.HeadRow(experiment.id, 0, head, 0, None)
-            journal.save_heads(connection, [row])
+            row, writes = journal.HeadRow(experiment.id, 0, head, 0, None), Writes(connection)
+            journal.save_heads(writes, [row])
             analysis = Analysis(registration, rule)
             status = status_of(experiment.layout, fingerprint, head, analysis)
             entry = LedgerEntry(kind="register", at=at, detail=f"Registered as {fingerprint}.")
-            journal.save_snapshot(connection, row, analysis.dump(), status, [entry])
+            journal.save_snapshot(writes, row, analysis.dump(), status, [entry])
+            writes.send()
             return experiment
 
     def record(
@@ -125,11 +127,12 @@ class Recorder:
             else:
                 due = units.reached(connection, experiment.id, "due", ledger.now, limit)
                 ledger.close(due)
+                units.drop(connection, experiment.id, ledger.expired)
                 if due or ledger.effects.steps:
                     work.command = commands.Tick(len(due))
                     return True
                 row.wake = earliest(units.next_due(connection, experiment.id), ledger.ripens_at)
-            journal.save_heads(connection, [row])
+            journal.save_heads(transaction.writes, [row])
             return False
 
     def settle(self, experiment: Experiment, through: int, limit: int = CLOSINGS_AT_ONCE) -> int:
@@ -200,7 +203,7 @@ class Recorder:
         with self._work(experiment) as (transaction, work):
             if work.row.backlog:
                 transaction.analyse(work)
-                journal.save_heads(transaction.connection, [work.row])
+                journal.save_heads(transaction.writes, [work.row])
 
     @contextmanager
     def _work(

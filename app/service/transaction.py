@@ -15,12 +15,13 @@ from app.experiments.notices import Headline, notice_of
 from app.experiments.results import LedgerEntry
 from app.experiments.status import status_of
 from app.store import journal, webhooks
-from app.store.unit_rows import UnitRows
+from app.store.bulk import Writes
+from app.store.unit_rows import save_units
 from app.store.units import UnitStore
 
 # Looks depend on the log alone, so they can be computed later, in bulk, at the same units. This
 # bounds what a reader must compute for itself; each log entry weighs as much as a few steps.
-_MOST_BACKLOG = 2000
+_MOST_BACKLOG = 5000
 _ENTRY_WEIGHT = 10
 
 Action = Literal["stop", "settle", "traffic", "erase", "archive"]
@@ -49,6 +50,7 @@ class Transaction:
         clock: Clock,
     ) -> None:
         self.connection = connection
+        self.writes = Writes(connection)
         self._units = units
         rows = journal.lock_heads(connection, [experiment.id for experiment in wanted])
         for experiment in wanted:
@@ -68,23 +70,23 @@ class Transaction:
     def save(self, on_storing: Callable[[], None] | None) -> None:
         """Calls `on_storing` when what is left is mostly waiting for the database."""
         works = [work for work in self.works.values() if work.command]
-        unit_rows = UnitRows(self.connection)
+        soonest = save_units(self.writes, {work.experiment.id: work.ledger for work in works})
         for work in works:
             row, ledger = work.row, work.ledger
             self._units.note_created(row.experiment, ledger)
             row.seq += 1
             row.head.logged_at = ledger.now
             row.backlog += ledger.effects.steps + _ENTRY_WEIGHT
-            row.wake = earliest(row.wake, unit_rows.add(row.experiment, ledger), ledger.ripens_at)
+            row.wake = earliest(row.wake, soonest[row.experiment], ledger.ripens_at)
             if work.notes or row.backlog >= _MOST_BACKLOG:
                 self.analyse(work)
         journal.append(
-            self.connection, [(w.row, w.command, w.ledger.effects) for w in works if w.command]
+            self.writes, [(w.row, w.command, w.ledger.effects) for w in works if w.command]
         )
-        journal.save_heads(self.connection, [work.row for work in works])
+        journal.save_heads(self.writes, [work.row for work in works])
         if on_storing:
             on_storing()
-        unit_rows.write()
+        self.writes.send()
         self._units.saw(work.row for work in works)
 
     def analyse(self, work: Work) -> None:
@@ -96,9 +98,7 @@ class Transaction:
         status = status_of(
             experiment.layout, experiment.registered.fingerprint, work.row.head, analysis
         )
-        journal.save_snapshot(
-            self.connection, work.row, analysis.dump(), status, history + work.notes
-        )
+        journal.save_snapshot(self.writes, work.row, analysis.dump(), status, history + work.notes)
         before = Headline.model_validate_json(snapshot.status)
         if notice := notice_of(before, status, from_micros(work.ledger.now)):
             webhooks.announce(self.connection, notice)

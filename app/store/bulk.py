@@ -13,40 +13,50 @@ import msgspec
 from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text
 
 Row = tuple[Any, ...]
+_Columns = Mapping[str, Sequence[Any]]
 
 _SQLITE_ROWS = 500
 
 
-def insert(
-    connection: Connection, table: Table, rows: Sequence[Row], *, replace: bool = False
-) -> None:
-    """Writes rows that hold every column in order. With `replace`, they may exist already."""
-    if rows:
-        columns = dict(zip(table.columns.keys(), zip(*rows, strict=True), strict=True))
-        insert_columns(connection, table, columns, replace=replace)
+class Writes:
+    """Inserts that are made ready first, then sent together. No two may touch the same row."""
 
+    def __init__(self, connection: Connection) -> None:
+        self.on_sqlite = connection.dialect.name == "sqlite"
+        self._connection = connection
+        self._statements: list[tuple[str, Row]] = []
 
-def insert_columns(
-    connection: Connection, table: Table, columns: Mapping[str, Sequence[Any]], *, replace: bool
-) -> None:
-    """Writes columns of equal length. A column that is not given is null."""
-    # Binding a None is slow, so a column that holds nothing else is left out.
-    columns = {name: c for name, c in columns.items() if c[0] is not None or c.count(None) < len(c)}
-    names, ending = tuple(columns), _on_conflict(table) * replace
-    if connection.dialect.name != "sqlite":
-        arrays = tuple(p for name in names for p in _parameters(table.c[name], columns[name]))
-        connection.exec_driver_sql(_unnest(table, names) + ending, arrays)
-        return
-    width = len(names)
-    cells: list[Any] = [None] * (width * len(columns[names[0]]))
-    for position, column in enumerate(columns.values()):
-        stored = table.c[names[position]]
-        # sqlite3 seeks an adapter for each `bytes`, but binds a `bytearray` at once.
-        blobs = isinstance(stored.type, LargeBinary) and not stored.nullable
-        cells[position::width] = map(bytearray, column) if blobs else column
-    for start in range(0, len(cells), _SQLITE_ROWS * width):
-        chunk = tuple(cells[start : start + _SQLITE_ROWS * width])
-        connection.exec_driver_sql(_values(table, names, len(chunk) // width) + ending, chunk)
+    def add(self, statement: str, parameters: Row) -> None:
+        self._statements.append((statement, parameters))
+
+    def insert(self, table: Table, rows: Sequence[Row], *, replace: bool = False) -> None:
+        """Takes rows that hold every column in order. With `replace`, they may exist already."""
+        if rows:
+            columns = dict(zip(table.columns.keys(), zip(*rows, strict=True), strict=True))
+            self.insert_columns(table, columns, replace=replace)
+
+    def insert_columns(self, table: Table, columns: _Columns, *, replace: bool) -> None:
+        """Takes columns of equal length. A column that is not given is null."""
+        # Binding a None is slow, so a column that holds nothing else is left out.
+        columns = {n: c for n, c in columns.items() if c[0] is not None or c.count(None) < len(c)}
+        names, ending = tuple(columns), _on_conflict(table) * replace
+        if self.on_sqlite:
+            cells, size = _cells(table, columns), _SQLITE_ROWS * len(names)
+            for start in range(0, len(cells), size):
+                chunk = tuple(cells[start : start + size])
+                self.add(_values(table, names, len(chunk) // len(names)) + ending, chunk)
+        else:
+            arrays = (part for name in names for part in _arrays(table.c[name], columns[name]))
+            self.add(_unnest(table, names) + ending, tuple(arrays))
+
+    def send(self) -> None:
+        statements = self._statements
+        if statements and not self.on_sqlite:
+            # One round trip for all.
+            parts = ", ".join(f"w{at} AS ({sql})" for at, (sql, _) in enumerate(statements))
+            statements = [(f"WITH {parts} SELECT", sum((given for _, given in statements), ()))]
+        for statement, parameters in statements:
+            self._connection.exec_driver_sql(statement, parameters)
 
 
 def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> Sequence[Any]:
@@ -59,13 +69,23 @@ def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> 
     return connection.exec_driver_sql(query.format(among=among), (parameter,)).all()
 
 
+def _cells(table: Table, columns: _Columns) -> list[Any]:
+    """The columns row by row, for `_values`."""
+    cells: list[Any] = [None] * sum(map(len, columns.values()))
+    for position, (name, column) in enumerate(columns.items()):
+        # sqlite3 seeks an adapter for each `bytes`, but binds a `bytearray` at once.
+        blobs = isinstance(table.c[name].type, LargeBinary) and not table.c[name].nullable
+        cells[position :: len(columns)] = map(bytearray, column) if blobs else column
+    return cells
+
+
 @lru_cache(maxsize=256)
 def _values(table: Table, names: tuple[str, ...], count: int) -> str:
     row = f"({','.join('?' * len(names))})"
     return f"INSERT INTO {table.name} ({', '.join(names)}) VALUES {','.join([row] * count)}"
 
 
-def _parameters(stored: Column[Any], cells: Sequence[Any]) -> list[bytes | str]:
+def _arrays(stored: Column[Any], cells: Sequence[Any]) -> list[bytes | str]:
     """A column for `_unnest`. Psycopg's own arrays cost a microsecond a cell, on each side."""
     if isinstance(stored.type, Integer):
         return [_array(cells)]

@@ -9,7 +9,6 @@ from app.errors import UnavailableError
 from app.experiments.analysis import History
 from app.experiments.commands import Command
 from app.experiments.experiment import Experiment
-from app.experiments.fields import from_micros
 from app.experiments.records import Effects, Head
 from app.experiments.results import Checkpoint, LedgerEntry
 from app.experiments.status import Status
@@ -49,16 +48,16 @@ def lock_heads(connection: Connection, experiments: Sequence[int]) -> dict[int, 
 
 def check_registered(experiment: Experiment, head: Head | None) -> None:
     """A restore can lose a registration that this process remembers, and give its id to another."""
-    if not head or from_micros(head.registered_at) != experiment.registered.registered_at:
+    if not head or head.registered_at != experiment.registered_at:
         raise UnavailableError(_LOST)
 
 
-def save_heads(connection: Connection, rows: Sequence[HeadRow]) -> None:
+def save_heads(writes: bulk.Writes, rows: Sequence[HeadRow]) -> None:
     packed = [(r.experiment, r.seq, codec.pack(r.head), r.backlog, r.wake) for r in rows]
-    bulk.insert(connection, heads, packed, replace=True)
+    writes.insert(heads, packed, replace=True)
 
 
-def append(connection: Connection, entries: Sequence[tuple[HeadRow, Command, Effects]]) -> None:
+def append(writes: bulk.Writes, entries: Sequence[tuple[HeadRow, Command, Effects]]) -> None:
     """Logs commands. Effects are kept only while a backlog says that no snapshot holds them."""
     rows = [
         (
@@ -70,7 +69,7 @@ def append(connection: Connection, entries: Sequence[tuple[HeadRow, Command, Eff
         )
         for row, command, effects in entries
     ]
-    bulk.insert(connection, log, rows)
+    writes.insert(log, rows)
 
 
 _SEQ = select(heads.c.seq).where(heads.c.experiment == bindparam("experiment"))
@@ -110,7 +109,7 @@ def current(connection: Connection, experiment: int) -> tuple[int, Head, Snapsho
 
 
 def save_snapshot(
-    connection: Connection, row: HeadRow, analysis: bytes, status: Status, entries: History
+    writes: bulk.Writes, row: HeadRow, analysis: bytes, status: Status, entries: History
 ) -> None:
     rendered = status.model_dump_json().encode()
     snapshot = (
@@ -121,7 +120,7 @@ def save_snapshot(
         codec.pack(analysis),
         rendered,
     )
-    bulk.insert(connection, snapshots, [snapshot], replace=True)
+    writes.insert(snapshots, [snapshot], replace=True)
     rows = [
         (
             row.experiment,
@@ -132,7 +131,7 @@ def save_snapshot(
         )
         for position, entry in enumerate(entries)
     ]
-    bulk.insert(connection, history, rows)
+    writes.insert(history, rows)
 
 
 def stored_history(connection: Connection, experiment: int, through: int) -> History:

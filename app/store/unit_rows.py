@@ -1,18 +1,17 @@
-"""Writes the units that a transaction has created, changed or let expire."""
+"""Writes the units that a transaction has created or changed."""
 
 from collections import defaultdict
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Mapping
 from operator import add, itemgetter
 from typing import Any
 
 import msgspec
 import numpy as np
-from sqlalchemy import Connection, delete
 
 from app.experiments.ledger import Ledger
 from app.experiments.records import Unit
 from app.experiments.windows import Deadlines, deadlines
-from app.store import bulk
+from app.store.bulk import Row, Writes
 from app.store.tables import first_unit_id, units
 
 _LONG_RUN = 200
@@ -31,43 +30,29 @@ _Columns = defaultdict[str, list[Any]]
 _encode = msgspec.msgpack.Encoder().encode
 
 
-class UnitRows:
-    """`add` does the work that needs Python, so that `write` is mostly the database's."""
-
-    def __init__(self, connection: Connection) -> None:
-        self._connection = connection
-        self._new: _Columns = defaultdict(list)
-        self._known: _Columns = defaultdict(list)
-        self._runs: list[tuple[str, bulk.Row]] = []
-        self._expired: list[int] = []
-
-    def add(self, experiment: int, ledger: Ledger) -> int | None:
-        """Returns when the first of the ledger's units falls due."""
+def save_units(writes: Writes, ledgers: Mapping[int, Ledger]) -> dict[int, int | None]:
+    """Returns, for each experiment, when the first of the ledger's units falls due."""
+    new: _Columns = defaultdict(list)
+    known: _Columns = defaultdict(list)
+    soonest = {}
+    for experiment, ledger in ledgers.items():
         base, (keys, created) = first_unit_id(experiment), ledger.created
         ids = range(base + ledger.head.units - len(created), base + ledger.head.units)
         times = _deadlines(ledger, created)
-        if len(created) >= _LONG_RUN and self._connection.dialect.name == "sqlite":
-            self._runs.append(_run(ids.start, experiment, keys, created, times))
+        if len(created) >= _LONG_RUN and writes.on_sqlite:
+            writes.add(*_run(ids.start, experiment, keys, created, times))
         elif created:
-            _extend(self._new, ids, experiment, keys, created, times)
+            _extend(new, ids, experiment, keys, created, times)
         if changed := ledger.changed.values():
             moved = _deadlines(ledger, changed)
             numbered = [base + unit.number for unit in changed]
-            _extend(self._known, numbered, experiment, ledger.changed, changed, moved)
+            _extend(known, numbered, experiment, ledger.changed, changed, moved)
             times += moved
-        for unit in ledger.expired:
-            self._expired.append(base + unit.number)
-        return min(filter(None, map(itemgetter(1), times)), default=None)
-
-    def write(self) -> None:
-        connection = self._connection
-        for statement, parameters in self._runs:
-            connection.exec_driver_sql(statement, parameters)
-        for columns in (self._new, self._known):
-            if columns:
-                bulk.insert_columns(connection, units, columns, replace=columns is self._known)
-        if self._expired:
-            connection.execute(delete(units).where(units.c.id.in_(self._expired)))
+        soonest[experiment] = min(filter(None, map(itemgetter(1), times)), default=None)
+    for columns in (new, known):
+        if columns:
+            writes.insert_columns(units, columns, replace=columns is known)
+    return soonest
 
 
 def _deadlines(ledger: Ledger, found: Iterable[Unit]) -> list[Deadlines]:
@@ -80,7 +65,7 @@ def _deadlines(ledger: Ledger, found: Iterable[Unit]) -> list[Deadlines]:
 
 def _run(
     first_id: int, experiment: int, keys: list[bytes], found: list[Unit], times: list[Deadlines]
-) -> tuple[str, bulk.Row]:
+) -> tuple[str, Row]:
     states = list(map(_encode, found))
     sizes = np.fromiter(map(len, states), np.int64, len(states))
     spans = ((sizes.cumsum() - sizes + 1) << 24 | sizes).tolist()

@@ -130,6 +130,11 @@ def erase(connection: Connection, experiment: int, unit: Unit) -> None:
     connection.execute(update(units).where(row).values(key=token_bytes(16)))
 
 
+def drop(connection: Connection, experiment: int, expired: Iterable[Unit]) -> None:
+    if ids := [first_unit_id(experiment) + unit.number for unit in expired]:
+        connection.execute(delete(units).where(units.c.id.in_(ids)))
+
+
 def drop_some(connection: Connection, experiment: int) -> bool:
     """Deletes a page of the experiment's units, and says whether there were any."""
     mine = units.c.id.between(first_unit_id(experiment), first_unit_id(experiment + 1) - 1)
