@@ -2,11 +2,14 @@
 
 import re
 import time
+from contextlib import closing
 from math import ceil
 from pathlib import Path
 
 import numpy as np
 
+from app.store.database import Database
+from app.store.experiments import keys_with_backlog
 from benchmarks.speed import load, yardstick
 from tests.server import Server
 
@@ -45,15 +48,24 @@ def measure(baseline_url, url, folder, units, seconds):
             ),
             lambda: _round(client, BIG, EVENT),
         )
-        ours["singles"], ours["singles p99"] = load.single_events(
-            client, f"{BIG}/events", EVENT, seconds
+
+        def singles(path, event, experiments):
+            def theirs():
+                _wait_for_snapshots(url)
+                return load.single_events(baseline, path, yardstick.EVENT, seconds, experiments)
+
+            return _in_turns(
+                theirs,
+                lambda: load.single_events(client, f"/v1{path}", event, seconds, experiments),
+                turns=3,
+            )
+
+        (base["singles"], _), (ours["singles"], ours["singles p99"]) = singles(
+            "/experiments/big/events", EVENT, 1
         )
-        base["singles"], _ = load.single_events(
-            baseline, "/experiments/big/events", yardstick.EVENT, seconds
+        (base["spread"], _), (ours["spread"], _) = singles(
+            "/experiments/e$experiment/events", FIVE_VALUES, 100
         )
-        spread = "/experiments/e$experiment/events"
-        base["spread"], _ = load.single_events(baseline, spread, yardstick.EVENT, seconds, 100)
-        ours["spread"], _ = load.single_events(client, f"/v1{spread}", FIVE_VALUES, seconds, 100)
         ours["list"] = load.median_ms(client, "/v1/experiments?include=status&limit=200", 21)
         return base, ours | _under_load(client, units) | _at_ten_times_the_size(server, units)
 
@@ -83,9 +95,16 @@ def _fill(client, path, event, units):
         _round(client, path, event)
 
 
-def _in_turns(*measures):
-    """The median of each measure, over five turns."""
-    return np.median([[measure() for measure in measures] for _ in range(5)], axis=0)
+def _in_turns(*measures, turns=5):
+    """The median of each measure."""
+    return np.median([[measure() for measure in measures] for _ in range(turns)], axis=0)
+
+
+def _wait_for_snapshots(url):
+    """Peekproof's background work must not take the baseline's share of the machine."""
+    with closing(Database(url)) as database, database.read() as connection:
+        while keys_with_backlog(connection):
+            time.sleep(0.2)
 
 
 def _under_load(client, units):
