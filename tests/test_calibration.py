@@ -26,6 +26,7 @@ BY_NAME = {cell.name: cell for cell in CELLS}
         ("paired/rate-50", 500),
         ("paired/lognormal-1.5-200", 1000),
         ("arrival/lumps-of-200", 300),
+        ("arrival/in-turn-trend", 200),
         ("totals/revenue-90-10-no-skewness", 200),
         ("window/treatment-buys-sooner", 150),
         ("p-value/3-plans", 400),

@@ -132,7 +132,10 @@ async def stop(
 
 @router.post("/{key}/settle", dependencies=ADMIN)
 async def settle(service: TheService, experiment: TheExperiment, request: SettleRequest) -> Settled:
-    """Close the windows that ended by `through`, without waiting out their grace."""
+    """Close the windows that ended by `through`, without waiting out their grace.
+
+    It also frees looks that are waiting for one variant to catch up with another.
+    """
     return Settled(closed=await service.settle(experiment, to_micros(request.through)))
 
 

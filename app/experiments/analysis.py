@@ -10,7 +10,7 @@ import numpy as np
 from msgspec import Struct, msgpack
 from numpy.typing import NDArray
 
-from app.experiments import arrival, health
+from app.experiments import arrival, health, lag
 from app.experiments.monitor import Monitor
 from app.experiments.outcomes import ArmTotals, Outcomes
 from app.experiments.records import Effects
@@ -25,6 +25,7 @@ _Part = tuple[int, Sequence[float]]
 
 _STEPS_AT_ONCE = 10_000
 _COUNTS_AT_ONCE = 1_000_000
+_NO_STEPS = np.zeros(0, np.int64)
 
 
 class _Saved(Struct):
@@ -32,6 +33,7 @@ class _Saved(Struct):
     tally: dict[str, list[int]] = {}
     split_failed: bool = False
     ends: dict[str, list[float]] = {}
+    trails: dict[int, list[lag.Trail]] = {}
 
 
 class Analysis:
@@ -52,10 +54,27 @@ class Analysis:
         self._tally = saved.tally
         self._ends = saved.ends
         self._width = len(registration.variants)
+        can_lag = rule.waits_for_lag and registration.source == "events" and not registration.paired
+        self._trails = saved.trails or {
+            position: [lag.Trail() for _ in registration.variants]
+            for position, metric in enumerate(registration.metrics)
+            if can_lag and metric.role != "secondary"
+        }
 
     def dump(self) -> bytes:
         ends = dict(sorted(self._ends.items()))
-        return msgpack.encode(_Saved(self.monitor.dump(), self._tally, self.split_failed, ends))
+        return msgpack.encode(
+            _Saved(self.monitor.dump(), self._tally, self.split_failed, ends, self._trails)
+        )
+
+    @property
+    def silent(self) -> tuple[str, str] | None:
+        """A metric and a variant whose drift and silence are holding the looks back."""
+        for position, trails in self._trails.items():
+            for variant, trail in zip(self.registration.variants, trails, strict=True):
+                if trail.holding:
+                    return self.registration.metrics[position].key, variant
+        return None
 
     def count(self, counter: str) -> list[int]:
         """A health counter's present value for each variant."""
@@ -102,7 +121,12 @@ class Analysis:
                 cells[counter] = (
                     all_cells[(steps >= start) & (steps < start + size)] - start * width
                 )
-            history += self.monitor.observe(outcomes, self._permitted(cells, len(times)), times)
+            permitted = self._permitted(cells, len(times))
+            settles = cells.get("settled", _NO_STEPS) // width
+            for metric, trails in self._trails.items():
+                shares = self.registration.shares
+                permitted &= ~lag.held(trails, shares, outcomes[metric], settles, len(times))
+            history += self.monitor.observe(outcomes, permitted, times)
         return history
 
     def _columns(self, position: int) -> int:

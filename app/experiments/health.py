@@ -76,11 +76,12 @@ def report(
     head: Head,
     failed_before: bool,
     drifting: list[str],
+    silent: tuple[str, str] | None,
     hidden: Collection[str],
 ) -> list[Check]:
     """The present state of every check that applies."""
     checks: dict[str, Check] = {}
-    notices = _notices(registration, head, failed_before, drifting)
+    notices = _notices(registration, head, failed_before, drifting, silent)
     for finding in (*findings(registration, counts, hidden), *notices):
         name = finding.check
         check = checks.setdefault(name, Check(check=name, state="pass", detail=_PASSES[name]))
@@ -260,7 +261,11 @@ def _share_differs(part: Ints, whole: Ints) -> Bools:
 
 
 def _notices(
-    registration: Registration, head: Head, failed_before: bool, drifting: list[str]
+    registration: Registration,
+    head: Head,
+    failed_before: bool,
+    drifting: list[str],
+    silent: tuple[str, str] | None,
 ) -> Iterator[Finding]:
     def notice(check: str, holds: object, detail: str) -> Finding:
         return Finding(check, "warn", np.array([bool(holds)]), lambda: detail)
@@ -270,6 +275,14 @@ def _notices(
             "sample_ratio",
             failed_before,
             "The split was off earlier and has recovered. Variants may be arriving in lumps.",
+        )
+    if silent:
+        yield notice(
+            "arrival_order",
+            True,
+            f"{silent[0]} drifts over time and {silent[1]} has been sent ahead of the rest, so a "
+            "look could compare different periods. Looks resume when the variants arrive mixed "
+            "again, or when `settle` says that all have been sent.",
         )
     if registration.source == "events":
         yield notice(

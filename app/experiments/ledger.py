@@ -90,8 +90,13 @@ class Ledger:
         self.head.last_rejection = self.logged.reason = reason
 
     def close(self, due: dict[bytes, Unit], through: int | None = None) -> None:
-        """Closes each unit's next window, or forgets a unit whose exposure never came."""
-        if self.ripen(through):
+        """Closes each unit's next window, or forgets a unit whose exposure never came.
+
+        With `through` and nothing left to close, it notes that no variant has more to send.
+        """
+        if settled := through is not None and not due:
+            self._mark("settled", 0)
+        if self.ripen(through) or settled:
             self.effects.steps += 1
         for key, unit in due.items():
             if unit.variant == UNEXPOSED:

@@ -26,7 +26,7 @@ from app.stats.group_sequential import (
 from app.stats.mixture import MixtureBoundary, best_precision
 from app.stats.spending import Spending
 
-RULE_VERSION = 1
+RULE_VERSION = 2
 
 AnyBoundary = AnytimeBoundary | GroupSequentialBoundary | MixtureBoundary
 
@@ -55,6 +55,11 @@ class Rule(Struct, frozen=True, kw_only=True):
     """One-sided, for the z of harm beyond the margin."""
     guardrail_safe: AnyBoundary | None
     """One-sided, for the z of harm within the margin."""
+
+    @property
+    def waits_for_lag(self) -> bool:
+        """Whether looks wait while a variant catches up with one that drifts."""
+        return self.version >= 2
 
     def fraction(self, units: Floats, information: Floats) -> Floats:
         """The information fraction, from the analysed units over all variants and the share of

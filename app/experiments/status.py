@@ -58,7 +58,13 @@ def status_of(layout: Layout, fingerprint: str, head: Head, analysis: Analysis) 
     hidden = _telling_counts(analysis) if monitor.blind else set()
     results = [result for result in monitor.results() if result.metric not in hidden]
     checks = health.report(
-        registration, analysis.counts, head, analysis.split_failed, monitor.drifting, hidden
+        registration,
+        analysis.counts,
+        head,
+        analysis.split_failed,
+        monitor.drifting,
+        analysis.silent,
+        hidden,
     )
     pipeline = _pipeline(layout, head, analysis)
     stopped = head.state != "running"

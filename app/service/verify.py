@@ -74,9 +74,9 @@ def _checked(opening: Opening) -> Registered:
     _compare("key", registered.key, registered.registration.key)
     _compare("fingerprint", registered.fingerprint, registered.registration.fingerprint)
     rule = freeze(registered.registration)[2]
-    # Only an earlier release's rule has to be taken on trust.
-    if opening.rule.version not in range(1, RULE_VERSION):
-        _compare("rule", msgspec.to_builtins(opening.rule), msgspec.to_builtins(rule))
+    # Every version so far has the same boundaries.
+    rule = msgspec.structs.replace(rule, version=max(opening.rule.version, 1))
+    _compare("rule", msgspec.to_builtins(opening.rule), msgspec.to_builtins(rule))
     return registered
 
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from benchmarks.calibration import methods
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.laws import (
@@ -23,6 +25,7 @@ from benchmarks.calibration.laws import (
 )
 from benchmarks.calibration.pipelines import (
     WINDOW_DAYS,
+    Drift,
     as_events,
     as_totals,
     conversions,
@@ -70,6 +73,12 @@ def design(size: int | None, *metrics: Fields, **fields: Any) -> Fields:
 
 def null(name: str, size: int, metric: Fields, law: Law, **fields: Any) -> Cell:
     return Cell(name, design(size, metric, **fields), no_effect(law))
+
+
+def in_turn(name: str, size: int, drift: Drift) -> Cell:
+    """One variant is sent after the other. Data a little past the plan are the worst case: the
+    final look falls due just as the split seems right."""
+    return Cell(name, design(size, MEAN), in_lumps(NOISE, 10**6, drift, plans=1.15))
 
 
 def guardrail(metric: Fields, **margin: float) -> Fields:
@@ -200,6 +209,10 @@ CELLS = [
     Cell("arrival/lumps-of-20", design(200, MEAN), in_lumps(NOISE, 20)),
     Cell("arrival/lumps-of-200", design(600, RATE), in_lumps(TENTH, 200)),
     Cell("arrival/sorted-by-variant", design(600, RATE), in_lumps(TENTH, 10**6)),
+    in_turn("arrival/in-turn-trend", 2000, lambda t: 1.5 * t),
+    in_turn("arrival/in-turn-slight-trend", 20_000, lambda t: 0.4 * t),
+    in_turn("arrival/in-turn-cycle", 20_000, lambda t: 0.5 * np.cos(6 * np.pi * t)),
+    in_turn("arrival/in-turn-late-jump", 20_000, lambda t: 1.0 * (t > 0.95)),
     Cell("totals/rate", design(2000, RATE, **TOTALS), as_totals(TENTH)),
     Cell("totals/obrien-fleming", design(1000, MEAN, **TOTALS, **LOOKS), as_totals(NOISE)),
     Cell("totals/revenue-90-10", design(6000, MEAN, **TOTALS, **UNEVEN), as_totals(REVENUE, True)),
@@ -257,6 +270,9 @@ CELLS = [
     ),
     # Too few units to have seen the tail. No test can hold here, so these only measure the gap.
     null("limit/lognormal-double-sd-100", 100, MEAN, means(lognormal(1), scale=2)),
+    in_turn("limit/in-turn-slight-trend", 2000, lambda t: 0.4 * t),
+    in_turn("limit/in-turn-late-jump", 2000, lambda t: 1.0 * (t > 0.95)),
+    Cell("limit/lumps-with-trend", design(2000, MEAN), in_lumps(NOISE, 60, lambda t: 1.5 * t, 1.5)),
     Cell(
         "limit/power-revenue-10-90",
         design(None, MEAN | DOUBLING, weights=[10, 90]),

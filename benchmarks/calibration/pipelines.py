@@ -20,23 +20,27 @@ from benchmarks.calibration.trials import CLAIMS, Measures, Setup, Trial
 WINDOW_DAYS = 7
 _ENROLMENT_DAYS = 21
 
+# What is added to a value, given the share of the experiment's time that has passed.
+Drift = Callable[[Floats], Floats]
 # For each purchase: its unit, its delay in days, and its amount.
 Purchases = Callable[[Generator, Ints], tuple[Ints, Floats, Floats]]
 
 
-def in_lumps(law: Law, lump: int) -> Trial:
+def in_lumps(law: Law, lump: int, drift: Drift | None = None, plans: float = 3) -> Trial:
     """Each variant's server holds its units back until it has `lump` of them."""
 
     def trial(setup: Setup, rng: Generator) -> Measures:
-        variant = setup.assign(rng, 3 * setup.rule.sample_size)
+        variant = setup.assign(rng, round(plans * setup.rule.sample_size))
         flushed = np.empty(len(variant), np.int64)
         for arm in (0, 1):
             own = np.flatnonzero(variant == arm)
             ends = (np.arange(len(own)) // lump + 1) * lump - 1
             flushed[own] = own[np.minimum(ends, len(own) - 1)]
-        variant, step = variant[flushed.argsort(kind="stable")], np.arange(len(variant))
-        marks = {"ripe": step[:1], "exposed": 2 * step + variant}
-        rows = np.column_stack([step, variant, law(rng, variant)])
+        order, step = flushed.argsort(kind="stable"), np.arange(len(variant))
+        variant = variant[order]
+        values = law(rng, variant) + (drift(order / len(order))[:, None] if drift else 0)
+        marks = {"ripe": step[:1], "exposed": 2 * step + variant, "settled": 2 * step[-1:]}
+        rows = np.column_stack([step, variant, values])
         return _judge(_analysis(setup).observe(marks, {0: rows}, step))
 
     return trial

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from app.experiments.plan import freeze
 from app.experiments.registration import Registration
+from app.service.export import export
 from app.service.reader import Reader
 from app.service.recorder import Recorder
 from app.store.scratch import scratch_database
@@ -38,3 +39,5 @@ with scratch_database() as database:
     finish(recorder, experiments)
     expected["finished"] = {e.key: outcome(reader.view(e).status) for e in experiments}
     Path(f"{stem}.json").write_text(json.dumps(expected, indent=1) + "\n")
+    log = b"".join(export(database, reader, reader.experiment("windowed")))
+    Path(f"{stem}.log.gz").write_bytes(gzip.compress(log, mtime=0))

@@ -41,3 +41,10 @@ def test_its_experiments_open_and_reach_the_same_verdicts(release, tmp_path):
             e.key: outcome(verify(b"".join(export(database, reader, e)).splitlines()))
             for e in experiments
         } == expected["finished"]
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_its_exports_still_verify(release):
+    expected = json.loads((FOLDER / f"{release}.json").read_text())["finished"]["windowed"]
+    with gzip.open(FOLDER / f"{release}.log.gz") as lines:
+        assert outcome(verify(lines)) == expected
