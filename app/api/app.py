@@ -56,6 +56,8 @@ def create_api(settings: Settings) -> FastAPI:
         lifespan=lambda _: service.running(),
         # A client that does not follow redirects would take a 307 for success, and lose its events.
         redirect_slashes=False,
+        # Its spans would hold the ids in paths, and asking whether it is on costs every request.
+        telemetry={"tracing": False, "metrics": False, "logs": False},
         redoc_url=None,
         static_url="/docs/static",
         swagger_ui_parameters={"validatorUrl": None},

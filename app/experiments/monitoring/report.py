@@ -136,7 +136,7 @@ def _waiting_for(contrast: Contrast, evidence: Evidence) -> str:
     if not evidence.ready[_NOW]:
         return evidence.lacking(_NOW)
     if contrast.rule.continuous:
-        return "a look, which needs the minimum duration to be over and the health checks to allow it"
+        return "a look, which needs the minimum duration to be over and no health check to object"
     if contrast.over:
         return "a new experiment: the data were too few or too alike at the final look"
     return "the next scheduled look"
