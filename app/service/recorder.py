@@ -23,7 +23,7 @@ from app.experiments.results import LedgerEntry
 from app.experiments.rule import Rule
 from app.experiments.status import status_of
 from app.experiments.totals import MetricTotals, new_totals
-from app.service.transaction import Transaction, Work, earliest
+from app.service.transaction import Transaction, Turn, Work, earliest
 from app.store import experiments, journal, units
 from app.store.bulk import Writes
 from app.store.database import Database, lock_for_setup
@@ -31,6 +31,7 @@ from app.store.database import Database, lock_for_setup
 T = TypeVar("T")
 
 CLOSINGS_AT_ONCE = 5000
+NOT_YET = object()
 
 
 @dataclass(frozen=True, slots=True)
@@ -85,16 +86,18 @@ class Recorder:
             writes.send()
             return experiment
 
-    def record(
-        self, jobs: Sequence[Job[Any]], on_storing: Callable[[], None] | None = None
-    ) -> list[Any]:
-        """Runs the jobs in order, and returns what each returned."""
+    def record(self, jobs: Sequence[Job[Any]], turn: Turn | None = None) -> list[Any]:
+        """Runs the jobs in order. Returns what each returned or, in a `turn`, `NOT_YET`."""
         wanted: dict[Experiment, list[bytes]] = {}
         for job in jobs:
             wanted.setdefault(job.experiment, []).extend(job.keys)
-        with self._transaction(wanted, on_storing) as transaction:
-            results = [job.apply(transaction.works[job.experiment].ledger) for job in jobs]
-            for work in transaction.works.values():
+        with self._transaction(wanted, turn) as transaction:
+            works = transaction.works
+            results = [
+                job.apply(works[job.experiment].ledger) if job.experiment in works else NOT_YET
+                for job in jobs
+            ]
+            for work in works.values():
                 if work.ledger.logged.entries or work.ledger.logged.rejected:
                     work.command = work.ledger.logged
         return results
@@ -216,13 +219,13 @@ class Recorder:
     def _transaction(
         self,
         wanted: Mapping[Experiment, Collection[bytes]],
-        on_storing: Callable[[], None] | None = None,
+        turn: Turn | None = None,
     ) -> Iterator[Transaction]:
         try:
             with self.database.write(rows=sum(map(len, wanted.values()))) as connection:
-                transaction = Transaction(connection, self._units, wanted, self.clock)
+                transaction = Transaction(connection, self._units, wanted, self.clock, turn)
                 yield transaction
-                transaction.save(on_storing)
+                transaction.save()
         except (ConflictError, InvalidInputError):
             raise  # Refusals come before any change.
         except BaseException:

@@ -5,6 +5,7 @@ import gc
 import sys
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager
+from itertools import compress
 
 from app.errors import ConflictError
 from app.experiments.experiment import Experiment
@@ -16,13 +17,15 @@ from app.service.clock import Timekeeper, repeat
 from app.service.courier import Courier
 from app.service.ingestion import Ingestion
 from app.service.reader import Reader
-from app.service.recorder import Recorder
+from app.service.recorder import Job, Recorder
 from app.service.sessions import Sessions
 from app.service.webhooks import Webhooks
 from app.service.writer import Writer
 from app.settings import Settings
 from app.store import experiments
 from app.store.database import Database
+
+_SEARCHES_AT_ONCE = 100
 
 
 class Service:
@@ -101,12 +104,13 @@ class Service:
 
     async def erase(self, unit: str) -> list[str]:
         """Returns the keys of the experiments that knew the unit."""
-        key = unit_key(unit)
-        return [
-            e.key
-            for e in await self.unarchived()
-            if await self.writer.run(self.recorder.erase, e, key)
-        ]
+        key, everywhere, found = unit_key(unit), await self.unarchived(), list[Experiment]()
+        # As jobs, the searches share a commit and take turns with ingestion.
+        for start in range(0, len(everywhere), _SEARCHES_AT_ONCE):
+            some = everywhere[start : start + _SEARCHES_AT_ONCE]
+            searches = [Job(e, [key], lambda ledger: key in ledger.units) for e in some]
+            found += compress(some, await asyncio.gather(*map(self.writer.submit, searches)))
+        return [e.key for e in found if await self.writer.run(self.recorder.erase, e, key)]
 
     def _request_fingerprint(self, key: str) -> str | None:
         with self.database.read() as connection:

@@ -41,6 +41,17 @@ class Work:
         self.notes.append(LedgerEntry(kind=action, at=from_micros(self.ledger.now), detail=detail))
 
 
+@dataclass(frozen=True, slots=True)
+class Turn:
+    """Says that others are waiting to write, so the transaction must be brief.
+
+    An experiment with many units to read into memory then reads a page of them, and gets no `Work`.
+    """
+
+    on_storing: Callable[[], None]
+    """Called when what is left is mostly waiting for the database."""
+
+
 class Transaction:
     def __init__(
         self,
@@ -48,15 +59,22 @@ class Transaction:
         units: UnitStore,
         wanted: Mapping[Experiment, Collection[bytes]],
         clock: Clock,
+        turn: Turn | None,
     ) -> None:
         self.connection = connection
         self.writes = Writes(connection)
-        self._units = units
+        self._units, self._turn = units, turn
         rows = journal.lock_heads(connection, [experiment.id for experiment in wanted])
         for experiment in wanted:
             row = rows.get(experiment.id)
             journal.check_registered(experiment, row.head if row else None)
         units.follow(connection, rows.values())
+        if turn:
+            wanted = {
+                e: keys
+                for e, keys in wanted.items()
+                if not keys or units.catch_up(connection, e.id, rows[e.id].head.units)
+            }
         now = clock()
         found = units.load(
             connection, {e.id: (rows[e.id].head.units, keys) for e, keys in wanted.items()}
@@ -67,8 +85,7 @@ class Transaction:
             ledger = Ledger(experiment.layout, row.head, found[experiment.id], now)
             self.works[experiment] = Work(experiment, row, ledger)
 
-    def save(self, on_storing: Callable[[], None] | None) -> None:
-        """Calls `on_storing` when what is left is mostly waiting for the database."""
+    def save(self) -> None:
         works = [work for work in self.works.values() if work.command]
         soonest = save_units(self.writes, {work.experiment.id: work.ledger for work in works})
         for work in works:
@@ -84,8 +101,8 @@ class Transaction:
             self.writes, [(w.row, w.command, w.ledger.effects) for w in works if w.command]
         )
         journal.save_heads(self.writes, [work.row for work in works])
-        if on_storing:
-            on_storing()
+        if self._turn:
+            self._turn.on_storing()
         self.writes.send()
         self._units.saw(work.row for work in works)
 

@@ -9,7 +9,8 @@ from typing import Any, ParamSpec, TypeVar
 
 from app.errors import UnavailableError
 from app.service import metrics
-from app.service.recorder import Job, Recorder
+from app.service.recorder import NOT_YET, Job, Recorder
+from app.service.transaction import Turn
 from app.store.database import OUTAGES
 
 P = ParamSpec("P")
@@ -71,7 +72,9 @@ class Writer:
                 loop.call_soon_threadsafe(self.lull.set)
 
         try:
-            results = await self.run(self._recorder.record, [job for job, _ in group], on_storing)
+            results = await self.run(
+                self._recorder.record, [job for job, _ in group], Turn(on_storing)
+            )
         except Exception as error:
             metrics.failed_commits.inc()
             for waiting in group:
@@ -81,7 +84,9 @@ class Writer:
                     waiting[1].set_exception(error)
         else:
             metrics.commit_seconds.observe(time.monotonic() - start)
-            metrics.committed_requests.inc(len(group))
-            for (_, future), result in zip(group, results, strict=True):
-                if not future.done():
+            metrics.committed_requests.inc(sum(result is not NOT_YET for result in results))
+            for (job, future), result in zip(group, results, strict=True):
+                if result is NOT_YET:
+                    self._waiting.append((job, future))
+                elif not future.done():
                     future.set_result(result)

@@ -15,7 +15,7 @@ from app.store import bulk, journal
 from app.store.directory import Directory
 from app.store.tables import first_unit_id, units
 
-_PAGE = 100_000
+_PAGE = 25_000
 _MOST_UNITS_IN_MEMORY = 100_000_000
 
 # One row for a whole page: fetching a row a unit would take several times as long.
@@ -56,15 +56,28 @@ class UnitStore:
     def saw(self, rows: Iterable[journal.HeadRow]) -> None:
         self._last_seen.update((row.experiment, (row.seq, row.head.logged_at)) for row in rows)
 
+    def catch_up(self, connection: Connection, experiment: int, size: int) -> bool:
+        """Reads a page of the units that memory lacks. Returns whether it now has all `size`."""
+        directory = self._directory(experiment, size)
+        if directory.size < size:
+            base, end = first_unit_id(experiment), min(directory.size + _PAGE, size)
+            span = {"first": base + directory.size, "last": base + end - 1}
+            keys, ids = connection.execute(_KEYS_AND_IDS[connection.dialect.name], span).one()
+            numbers = np.fromstring(ids or "", np.int64, sep=",") - base
+            directory.add([bytes.fromhex(keys or "")], numbers, end)
+        return directory.size == size
+
     def load(
         self, connection: Connection, wanted: Mapping[int, tuple[int, Collection[bytes]]]
     ) -> dict[int, dict[bytes, Unit]]:
         """Given each experiment's number of units and some keys, finds the units that have them."""
         ids: list[int] = []
         for experiment, (size, keys) in wanted.items():
-            if keys and (numbers := self._directory(connection, experiment, size).candidates(keys)):
+            if keys:
+                while not self.catch_up(connection, experiment, size):
+                    pass
                 base = first_unit_id(experiment)
-                ids += [base + number for number in numbers]
+                ids += [base + number for number in self._directories[experiment].candidates(keys)]
         found: dict[int, dict[bytes, Unit]] = {experiment: {} for experiment in wanted}
         if ids:
             query = "SELECT experiment, key, state FROM units WHERE id {among}"
@@ -73,17 +86,17 @@ class UnitStore:
         return found
 
     def note_created(self, experiment: int, ledger: Ledger) -> None:
-        if keys := ledger.created[0]:
+        # Another experiment in this transaction may have pushed the directory out of memory.
+        if (directory := self._directories.get(experiment)) and (keys := ledger.created[0]):
             size = ledger.head.units
-            self._directories[experiment].add(keys, np.arange(size - len(keys), size), size)
+            directory.add(keys, np.arange(size - len(keys), size), size)
 
     def forget(self, experiments: Iterable[int]) -> None:
         """After a failed transaction, memory may list units that were never stored."""
         for experiment in experiments:
             self._directories.pop(experiment, None)
 
-    def _directory(self, connection: Connection, experiment: int, size: int) -> Directory:
-        """The experiment's directory, with the units that other processes have added."""
+    def _directory(self, experiment: int, size: int) -> Directory:
         directory = self._directories.get(experiment)
         if directory is None or directory.size > size:
             while size + sum(d.size for d in self._directories.values()) > max(
@@ -92,13 +105,6 @@ class UnitStore:
                 self._directories.popitem(last=False)
             directory = self._directories[experiment] = Directory()
         self._directories.move_to_end(experiment)
-        base = first_unit_id(experiment)
-        while directory.size < size:
-            end = min(directory.size + _PAGE, size)
-            span = {"first": base + directory.size, "last": base + end - 1}
-            keys, ids = connection.execute(_KEYS_AND_IDS[connection.dialect.name], span).one()
-            numbers = np.fromstring(ids or "", np.int64, sep=",") - base
-            directory.add([bytes.fromhex(keys or "")], numbers, end)
         return directory
 
 

@@ -6,8 +6,9 @@ import pytest
 from sqlalchemy import event, exc
 
 from app.experiments import intake
+from app.store import tables, units
 from app.store.directory import Directory
-from tests.live import Rig
+from tests.live import PURCHASE, Rig, at
 
 
 def exposures(*names):
@@ -59,3 +60,34 @@ def test_a_failed_commit_leaves_no_trace_when_another_replica_reuses_its_numbers
     rig.replica().send(exposures("x", "y", "z"))
     assert rig.send(exposures("x", "b", "a")) == ["duplicate", "accepted", "duplicate"]
     assert rig.status["units"]["green"] == 5
+
+
+def test_experiments_that_push_each_other_out_of_memory_count_units_once(database, monkeypatch):
+    monkeypatch.setattr(units, "_MOST_UNITS_IN_MEMORY", 3)
+    rigs = [Rig.register(database) for _ in range(2)]
+    for rig in rigs:
+        rig.send(exposures("a", "b"))
+    recorder = rigs[0].replica().recorder
+    for names in ("bc", "cd", "ad"):
+        recorder.record([rig.job(exposures(*names)) for rig in rigs])
+    assert [rig.status["units"]["green"] for rig in rigs] == [4, 4]
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
+def test_a_long_run_of_units_is_stored_as_single_ones_are(database, window):
+    """SQLite takes a long run in a statement of its own."""
+    events = [
+        {"unit": n, "variant": "green", "values": {"purchase": n % 2 or None}, "time": at(hours=-n)}
+        for n in range(300)
+    ]
+    stored = []
+    for size in (300, 7):
+        rig = Rig.register(database, PURCHASE | {"window": window})
+        for start in range(0, 300, size):
+            rig.send(events[start : start + size])
+        with database.read() as connection:
+            own = tables.units.select().where(tables.units.c.experiment == rig.experiment.id)
+            rows = connection.execute(own.order_by("id"))
+            stored.append([(r.id % 2**32, r.key, r.state, r.ends, r.due, r.turn) for r in rows])
+    assert len(stored[0]) == 300
+    assert stored[0] == stored[1]

@@ -1,0 +1,53 @@
+import asyncio
+
+from app.experiments.records import Fate
+from app.service.writer import Writer
+from app.store import units
+from tests.live import at
+
+
+def exposures(numbers):
+    return [{"unit": number, "variant": "green", "time": at()} for number in numbers]
+
+
+def test_other_experiments_are_written_while_one_reads_its_units(register, monkeypatch):
+    monkeypatch.setattr(units, "_PAGE", 10)
+    large, small = register(), register()
+    large.send(exposures(range(1500)))
+    answered = []
+
+    async def send(writer, rig, numbers):
+        fates = await writer.submit(rig.job(exposures(numbers)))
+        answered.append(rig)
+        return fates
+
+    async def after_a_restart():
+        writer = Writer(large.replica().recorder)
+        sendings = [asyncio.create_task(send(writer, large, range(2, 1502))) for _ in range(2)]
+        for number in range(3):
+            await send(writer, small, [number])
+            assert writer.lull.is_set()
+        fates = await asyncio.gather(*sendings)
+        await writer.close()
+        return fates
+
+    first, repeat = asyncio.run(after_a_restart())
+    assert answered == [small] * 3 + [large] * 2
+    assert first == [Fate.DUPLICATE] * 1498 + [Fate.ACCEPTED] * 2
+    assert repeat == [Fate.DUPLICATE] * 1500
+    assert large.status["units"]["green"] == 1502
+
+
+def test_a_failed_large_job_does_not_hold_up_the_parser(register):
+    rig = register()
+    job = rig.job(exposures(range(1500)))
+
+    async def fail():
+        writer = Writer(rig.recorder)
+        failing = writer.submit(type(job)(job.experiment, job.keys, lambda _: 1 / 0))
+        assert not writer.lull.is_set()
+        await asyncio.wait_for(writer.lull.wait(), 30)
+        await writer.close()
+        return failing.exception()
+
+    assert isinstance(asyncio.run(fail()), ZeroDivisionError)
