@@ -13,7 +13,8 @@ from app.api.problems import problem
 from app.api.routing import HotRoute
 from app.errors import InvalidInputError, faults_of
 from app.formats.columns import Columns
-from app.service.ingestion import Receipt
+from app.service.fan_out import broadcast
+from app.service.receipts import Receipt
 
 router = APIRouter(prefix="/v1", tags=["Events"], route_class=HotRoute)
 
@@ -85,7 +86,7 @@ async def send_values(request: Request) -> Response:
     """Give values with no variant to every experiment that reads them."""
     service = service_of(request)
     async with Body(request) as body:
-        return _reply(await service.ingestion.broadcast(await service.unarchived(), body))
+        return _reply(await broadcast(service.ingestion, await service.unarchived(), body))
 
 
 def _is_csv(request: Request, body: bytes) -> bool:

@@ -6,7 +6,7 @@ import msgspec
 
 from app.api.problems import MEDIA_TYPE, Problem
 from app.experiments.event import Event
-from app.service.ingestion import Receipt
+from app.service.receipts import Receipt
 
 _TEMPLATE = "#/components/schemas/{name}"
 

@@ -12,7 +12,7 @@ from app.api.routing import HotRoute
 from app.api.schemas import json_request, json_response
 from app.errors import UnauthorizedError
 from app.formats.segment import Message, Messages, read_batch, read_track
-from app.service.ingestion import Receipt
+from app.service.receipts import Receipt
 from app.service.tracking import track
 
 _MAX_BODY = 8 * MIB

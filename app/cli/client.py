@@ -1,14 +1,15 @@
 """How commands reach a running service."""
 
 import time
-from typing import Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any
 from urllib.parse import quote
 
-import httpx
 import typer
 
 from app.errors import InvalidInputError, PeekproofError, UnauthorizedError, UnavailableError
-from app.settings import Settings
+
+if TYPE_CHECKING:
+    import httpx
 
 Server = Annotated[
     str | None, typer.Option("--server", help="The service's URL; PEEKPROOF_URL by default.")
@@ -21,6 +22,10 @@ class Client:
     """Every request of the API is safe to repeat, so this one rides out restarts and overload."""
 
     def __init__(self, server: str | None = None, key: str | None = None) -> None:
+        import httpx
+
+        from app.settings import Settings
+
         settings = Settings()
         key = key or settings.admin_key or settings.saved_key()
         if not key:
@@ -39,6 +44,8 @@ class Client:
 
     def request(self, method: str, path: str, **options: Any) -> Any:
         """The reply's JSON. A refusal is raised, unless it is a receipt that counts rejections."""
+        import httpx
+
         for pause in _PAUSES:
             try:
                 response = self._http.request(method, path, **options)
@@ -62,7 +69,7 @@ def experiment_path(key: str) -> str:
     return f"/v1/experiments/{quote(key, safe='')}"
 
 
-def _content(response: httpx.Response) -> Any:
+def _content(response: "httpx.Response") -> Any:
     if "json" not in response.headers.get("content-type", ""):
         raise PeekproofError(
             f"{response.url} answered {response.status_code}, and not as Peekproof does."

@@ -2,6 +2,7 @@
 
 from datetime import datetime
 
+from app.experiments.event import Event
 from app.experiments.fields import Reply, to_micros
 from app.experiments.intake import Intake
 from app.experiments.plan import Plan
@@ -31,3 +32,7 @@ class Experiment:
         self.rule = rule
         self.intake = Intake(self.registration)
         self.layout = self.intake.layout
+
+
+Addressed = tuple[Experiment, int, Event | str]
+"""An event for an experiment, or why it is unusable, with its index in a request."""

@@ -11,10 +11,10 @@ from typing import Literal
 import numpy as np
 
 from app.experiments import arrival
-from app.experiments.fields import Reply
 from app.experiments.metric import Metric
 from app.experiments.records import Head
 from app.experiments.registration import Registration
+from app.experiments.status import Check
 from app.stats.arrays import Bools, Ints
 from app.stats.multinomial import log_evidence_against
 
@@ -24,12 +24,6 @@ _ALARM = np.log(1 / 0.001)
 _FEW = 10
 # What goes missing or comes late tends to do so in one variant alone: 20 such units are an alarm.
 _LOPSIDED = 10.0
-
-
-class Check(Reply):
-    check: str
-    state: Literal["pass", "warn", "fail"]
-    detail: str
 
 
 @dataclass(frozen=True)

@@ -4,8 +4,7 @@ from datetime import datetime
 from typing import Literal
 
 from app.experiments.fields import Reply
-from app.experiments.health import Check
-from app.experiments.status import Status
+from app.experiments.status import Check, Status
 from app.experiments.verdict import Verdict
 
 NoticeType = Literal[

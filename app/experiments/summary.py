@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from math import floor, inf, log10
 
-from app.experiments.health import Check
 from app.experiments.metric import Metric
 from app.experiments.registration import Registration
 from app.experiments.results import Result
+from app.experiments.status import Check
 from app.experiments.verdict import Standing, Verdict, standings
 
 _MOST_CLAUSES = 3

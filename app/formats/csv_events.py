@@ -3,8 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from contextlib import closing
-from dataclasses import dataclass
+from contextlib import closing, contextmanager
 from hashlib import blake2b
 from itertools import repeat
 from typing import Any
@@ -19,27 +18,19 @@ from app.formats.cells import Cells, plain, shown
 from app.formats.columns import Columns, Layout, listed
 from app.formats.labels import Identifiers, Labels
 from app.formats.numbers import Numbers
-from app.formats.spool import Rows, Spool
+from app.formats.spool import EventFile, Rows, Spool
 from app.formats.table import Source
 from app.formats.times import Times
 
-__all__ = ["Columns", "CsvEvents", "CsvReader", "read_csv_events"]
+__all__ = ["Columns", "CsvReader", "read_csv_events"]
 
 _TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
 
 
-@dataclass
-class CsvEvents:
-    events: list[Event]
-    """In time order, if they have times."""
-    lines: list[int]
-    """Each event's line in the file."""
-    warnings: list[str]
-
-
+@contextmanager
 def read_csv_events(
     body: bytes, registration: Design, columns: Columns, max_rows: int
-) -> CsvEvents:
+) -> Iterator[EventFile]:
     too_large = TooLargeError(
         f"A request may hold {max_rows:,} rows. `peekproof import` sends a file of any size."
     )
@@ -47,17 +38,12 @@ def read_csv_events(
     if max(body.count(b"\n"), body.count(b"\r")) > 2 * max_rows + 1000:
         raise too_large
     reader = CsvReader(body, registration, columns)
-    result = CsvEvents([], [], [])
     with closing(reader.spool(in_memory=True)) as spool:
         for rows in reader:
             spool.add(rows)
             if spool.count > max_rows:
                 raise too_large
-        for lines, events in spool.ordered(500):
-            result.lines += lines
-            result.events += events
-        result.warnings = reader.warnings + spool.warnings
-    return result
+        yield EventFile(spool, reader.warnings + spool.warnings)
 
 
 class CsvReader:

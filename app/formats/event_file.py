@@ -4,7 +4,6 @@ import re
 import sqlite3
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
-from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
 from typing import cast
@@ -17,19 +16,11 @@ from app.formats.columns import Columns
 from app.formats.csv_events import CsvReader
 from app.formats.json_events import read_line
 from app.formats.opener import opened
-from app.formats.spool import Rows, Spool
+from app.formats.spool import EventFile, Rows, Spool
 from app.formats.table import Source, text_lines
 
 _CHUNK_LINES = 500
 _ASIDE = re.compile(r"\s*(?:$|#|//|```)")
-
-
-@dataclass
-class EventFile:
-    """A file whose every event is valid. `spool.ordered` gives them in time order."""
-
-    spool: Spool
-    warnings: list[str]
 
 
 @contextmanager

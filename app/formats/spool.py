@@ -140,6 +140,13 @@ class Spool:
         return self._db.execute(_NUMBER_REPEATS).rowcount if self._made_ids else 0
 
 
+class EventFile(NamedTuple):
+    """A file that has been read whole. `spool.ordered` gives its events in time order."""
+
+    spool: Spool
+    warnings: list[str]
+
+
 def _shuffled(unit: str) -> bytes:
     # Personalised, to be unrelated to whichever hash assigned the variants.
     return blake2b(unit.encode(), digest_size=8, person=b"file order").digest()

@@ -1,11 +1,11 @@
 """Turns Segment's track calls into events, for each experiment that reads them."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from datetime import datetime
 from typing import Any
 
 from app.experiments.event import Event
-from app.experiments.experiment import Experiment
+from app.experiments.experiment import Addressed, Experiment
 from app.experiments.fields import SECOND, from_micros, to_micros
 from app.experiments.metric import Metric
 from app.formats.attributes import as_name, segments_among
@@ -34,9 +34,7 @@ class Tracker:
             for metric in experiment.registration.metrics:
                 self._listen(experiment, metric)
 
-    def share_out(self, messages: Messages, now: int) -> dict[Experiment, dict[int, Event | str]]:
-        """Each experiment's events by their message's index; for an unusable one, the reason."""
-        shares: dict[Experiment, dict[int, Event | str]] = {}
+    def share_out(self, messages: Messages, now: int) -> Iterator[Addressed]:
         batch_skew = _skew(messages.sent_at, now)
         for index, message in enumerate(messages.batch):
             if message.type != "track":
@@ -48,14 +46,14 @@ class Tracker:
                     readers = {viewed: {}} | readers
             skew = _skew(message.sent_at, now) if message.sent_at else batch_skew
             for experiment, feeds in readers.items():
-                share = shares.setdefault(experiment, {})
                 try:
-                    share[index] = event = _event(message, feeds, now, skew)
+                    event = _event(message, feeds, now, skew)
                     if experiment is viewed:
                         _expose(event, experiment, message.properties or _NO_PROPERTIES)
                 except _UnusableError as error:
-                    share[index] = f"Segment event {message.event!r}: {error}"
-        return shares
+                    yield experiment, index, f"Segment event {message.event!r}: {error}"
+                else:
+                    yield experiment, index, event
 
     def _listen(self, experiment: Experiment, metric: Metric) -> None:
         if track := metric.track:

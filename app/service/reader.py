@@ -7,10 +7,11 @@ import msgspec
 
 from app.errors import NotFoundError
 from app.experiments.analysis import Analysis, History
+from app.experiments.describe import status_of
 from app.experiments.experiment import Experiment
 from app.experiments.fields import KEY_PATTERN
 from app.experiments.records import State
-from app.experiments.status import Status, status_of
+from app.experiments.status import Status
 from app.store import experiments, journal
 from app.store.database import Database
 

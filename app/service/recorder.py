@@ -4,14 +4,17 @@ The server calls it from its writer thread. Replay and verification call it dire
 clock of their own.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any, Generic, TypeVar
 
+from sqlalchemy import Connection
+
 from app.errors import ConflictError, InvalidInputError
 from app.experiments import commands
 from app.experiments.analysis import Analysis
+from app.experiments.describe import status_of
 from app.experiments.experiment import Experiment, Registered
 from app.experiments.fields import Clock, from_micros, wall_clock
 from app.experiments.intake import Batch
@@ -21,7 +24,6 @@ from app.experiments.records import Fate, Head
 from app.experiments.registration import Registration
 from app.experiments.results import LedgerEntry
 from app.experiments.rule import Rule
-from app.experiments.status import status_of
 from app.experiments.totals import MetricTotals, new_totals
 from app.service.transaction import Transaction, Turn, Work, earliest
 from app.store import experiments, journal, units
@@ -88,19 +90,17 @@ class Recorder:
 
     def record(self, jobs: Sequence[Job[Any]], turn: Turn | None = None) -> list[Any]:
         """Runs the jobs in order. Returns what each returned or, in a `turn`, `NOT_YET`."""
-        wanted: dict[Experiment, list[bytes]] = {}
-        for job in jobs:
-            wanted.setdefault(job.experiment, []).extend(job.keys)
-        with self._transaction(wanted, turn) as transaction:
-            works = transaction.works
-            results = [
-                job.apply(works[job.experiment].ledger) if job.experiment in works else NOT_YET
-                for job in jobs
-            ]
-            for work in works.values():
-                if work.ledger.logged.entries or work.ledger.logged.rejected:
-                    work.command = work.ledger.logged
-        return results
+        changing = {job.experiment for job in jobs}
+        with self._writing(changing, sum(len(job.keys) for job in jobs)) as connection:
+            return self._record(connection, jobs, turn)
+
+    def record_file(self, experiment: Experiment, batches: Iterable[Batch]) -> list[Fate]:
+        """Commits all of the batches or none, holding one at a time in memory."""
+        fates = []
+        with self._writing([experiment], 0) as connection:
+            for batch in batches:
+                fates += self._record(connection, [events_job(experiment, batch)], None)[0]
+        return fates
 
     def add_totals(self, experiment: Experiment, totals: MetricTotals) -> bool:
         """Returns whether they added any unit."""
@@ -208,26 +208,40 @@ class Recorder:
                 transaction.analyse(work)
                 journal.save_heads(transaction.writes, [work.row])
 
+    def _record(
+        self, connection: Connection, jobs: Sequence[Job[Any]], turn: Turn | None
+    ) -> list[Any]:
+        wanted: dict[Experiment, list[bytes]] = {}
+        for job in jobs:
+            wanted.setdefault(job.experiment, []).extend(job.keys)
+        transaction = Transaction(connection, self._units, wanted, self.clock, turn)
+        works = transaction.works
+        results = [
+            job.apply(works[job.experiment].ledger) if job.experiment in works else NOT_YET
+            for job in jobs
+        ]
+        for work in works.values():
+            if work.ledger.logged.entries or work.ledger.logged.rejected:
+                work.command = work.ledger.logged
+        transaction.save()
+        return results
+
     @contextmanager
     def _work(
         self, experiment: Experiment, keys: Collection[bytes] = ()
     ) -> Iterator[tuple[Transaction, Work]]:
-        with self._transaction({experiment: keys}) as transaction:
+        with self._writing([experiment], len(keys)) as connection:
+            transaction = Transaction(connection, self._units, {experiment: keys}, self.clock, None)
             yield transaction, transaction.works[experiment]
+            transaction.save()
 
     @contextmanager
-    def _transaction(
-        self,
-        wanted: Mapping[Experiment, Collection[bytes]],
-        turn: Turn | None = None,
-    ) -> Iterator[Transaction]:
+    def _writing(self, changing: Iterable[Experiment], rows: int) -> Iterator[Connection]:
         try:
-            with self.database.write(rows=sum(map(len, wanted.values()))) as connection:
-                transaction = Transaction(connection, self._units, wanted, self.clock, turn)
-                yield transaction
-                transaction.save()
+            with self.database.write(rows=rows) as connection:
+                yield connection
         except (ConflictError, InvalidInputError):
             raise  # Refusals come before any change.
         except BaseException:
-            self._units.forget(experiment.id for experiment in wanted)
+            self._units.forget(experiment.id for experiment in changing)
             raise

@@ -12,7 +12,9 @@ from app.experiments.ledger import Ledger
 from app.experiments.records import UNEXPOSED, Fate
 from app.formats.segment import Messages
 from app.formats.tracking import Tracker
-from app.service.ingestion import Ingestion, Receipt, Share, takes_loose_values
+from app.service.fan_out import FanOut, takes_loose_values
+from app.service.ingestion import Ingestion
+from app.service.receipts import Receipt
 from app.service.recorder import Job, events_job
 
 
@@ -24,23 +26,16 @@ async def track(
 ) -> Receipt:
     # Taken before any wait for the parser, which would pass for the sender's clock being slow.
     now = wall_clock()
+    messages = await ingestion.prepare(len(body), lambda: read(body))
 
-    def parse() -> tuple[int, list[Share]]:
-        messages, shares = read(body), []
-        for experiment, events in _tracker(tuple(experiments)).share_out(messages, now).items():
-            batch = experiment.intake.read(events.values(), now)
-            invalid = {fault["index"] for fault in batch.faults}
-            anonymous_ids = (
-                messages.batch[index].anonymous_id
-                for position, index in enumerate(events)
-                if position not in invalid
-            )
-            aliases = [unit_key(known_as) if known_as else None for known_as in anonymous_ids]
-            shares.append(Share(list(events), batch, _job(experiment, batch, aliases)))
-        return len(messages.batch), shares
+    def make_job(experiment: Experiment, batch: Batch, indexes: list[int]) -> Job[list[Fate]]:
+        invalid = {fault["index"] for fault in batch.faults}
+        valid = (messages.batch[index] for at, index in enumerate(indexes) if at not in invalid)
+        aliases = [unit_key(m.anonymous_id) if m.anonymous_id else None for m in valid]
+        return _job(experiment, batch, aliases)
 
-    count, shares = await ingestion.prepare(len(body), parse)
-    return await ingestion.distribute(count, Batch(), shares)
+    copies = _tracker(tuple(experiments)).share_out(messages, now)
+    return await FanOut(len(messages.batch)).send(ingestion, len(body), copies, make_job)
 
 
 @lru_cache(maxsize=1)

@@ -8,12 +8,12 @@ from sqlalchemy import Connection
 
 from app.experiments.analysis import Analysis, History
 from app.experiments.commands import Command
+from app.experiments.describe import status_of
 from app.experiments.experiment import Experiment
 from app.experiments.fields import Clock, from_micros
 from app.experiments.ledger import Ledger
 from app.experiments.notices import Headline, notice_of
 from app.experiments.results import LedgerEntry
-from app.experiments.status import status_of
 from app.store import journal, webhooks
 from app.store.bulk import Writes
 from app.store.unit_rows import save_units

@@ -3,11 +3,14 @@
 import asyncio
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
 from app.errors import UnavailableError
+from app.experiments.experiment import Experiment
+from app.experiments.intake import Batch, unit_key
+from app.experiments.records import Fate
 from app.service import metrics
 from app.service.recorder import NOT_YET, Job, Recorder
 from app.service.transaction import Turn
@@ -44,6 +47,13 @@ class Writer:
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return future
+
+    async def submit_file(self, experiment: Experiment, batches: Iterable[Batch]) -> list[Fate]:
+        """Gives the batches one transaction of their own."""
+        # Looking a unit up first reads the others into memory without holding up other writes.
+        await self.submit(Job(experiment, [unit_key("")], lambda _: None))
+        with metrics.failed_commits.count_exceptions(), metrics.commit_seconds.time():
+            return await self.run(self._recorder.record_file, experiment, batches)
 
     def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Gives any other write its turn between commits."""

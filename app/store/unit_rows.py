@@ -43,10 +43,13 @@ def save_units(writes: Writes, ledgers: Mapping[int, Ledger]) -> dict[int, int |
             writes.add(*_run(ids.start, experiment, keys, created, times))
         elif created:
             _extend(new, ids, experiment, keys, created, times)
-        if changed := ledger.changed.values():
+        if ledger.changed:
+            # In the table's order, each page is visited once.
+            keys = sorted(ledger.changed, key=lambda key: ledger.changed[key].number)
+            changed = [ledger.changed[key] for key in keys]
             moved = _deadlines(ledger, changed)
             numbered = [base + unit.number for unit in changed]
-            _extend(known, numbered, experiment, ledger.changed, changed, moved)
+            _extend(known, numbered, experiment, keys, changed, moved)
             times += moved
         soonest[experiment] = min(filter(None, map(itemgetter(1), times)), default=None)
     for columns in (new, known):

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from app.experiments.metric import Metric
-from app.experiments.monitoring.question import Threshold
+from app.experiments.monitoring.threshold import Threshold
 from app.experiments.results import Interval, Result
 from app.web import wording
 

@@ -1,5 +1,6 @@
 import json
 import subprocess
+import sys
 
 from tests.live import Live, rate, units
 from tests.server import PEEKPROOF
@@ -33,3 +34,8 @@ def test_an_unknown_key_is_named(server):
     done = server.run("status", "nowhere")
     assert done.returncode == 1
     assert "'nowhere'" in done.stderr
+
+
+def test_showing_a_status_does_not_wait_for_scipy():
+    code = "import sys, app.cli.main, app.cli.status_report; sys.exit('scipy' in sys.modules)"
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0

@@ -1,4 +1,5 @@
 import random
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,7 +22,9 @@ SUMMED = Registration(
 
 
 def read(text, registration=FINAL, max_rows=10_000, **columns):
-    return read_csv_events(text.encode(), registration, Columns(**columns), max_rows)
+    with read_csv_events(text.encode(), registration, Columns(**columns), max_rows) as file:
+        lines, events = next(file.spool.ordered(max_rows))
+    return SimpleNamespace(lines=list(lines), events=events, warnings=file.warnings)
 
 
 def refusal(text, **columns):

@@ -2,28 +2,10 @@
 
 from typing import NamedTuple
 
-from app.experiments.metric import Effect, Metric
+from app.experiments.metric import Metric
+from app.experiments.monitoring.threshold import Threshold
 from app.experiments.results import ResultVerdict
 from app.experiments.rule import AnyBoundary, Rule
-from app.stats.arrays import Floats
-from app.stats.evidence import Evidence
-
-
-class Threshold(NamedTuple):
-    """An effect to test against, signed like treatment minus control."""
-
-    size: float = 0.0
-    relative: bool = False
-
-    @classmethod
-    def of(cls, effect: Effect, sign: int) -> "Threshold":
-        return cls(sign * (effect.absolute or effect.relative or 0.0), effect.absolute is None)
-
-    def z(self, evidence: Evidence) -> Floats:
-        return evidence.z_lift(self.size) if self.relative else evidence.z(self.size)
-
-    def difference(self, control: float) -> float:
-        return self.size * abs(control) if self.relative else self.size
 
 
 class Claim(NamedTuple):

@@ -9,9 +9,9 @@ from app.experiments.fields import from_micros
 from app.experiments.metric import Metric
 from app.experiments.monitoring.bounds import bounds_at, finite, intersect, intervals
 from app.experiments.monitoring.contrast import Contrast
-from app.experiments.monitoring.question import Threshold
 from app.experiments.monitoring.run import Clock, Happening, Snapshot
 from app.experiments.monitoring.state import Bounds, Ruling, Sample, Standing
+from app.experiments.monitoring.threshold import Threshold
 from app.experiments.results import Arm, Decision, LedgerEntry, Point, Posterior, Result
 from app.stats.evidence import Evidence
 from app.stats.mixture import MixtureBoundary
