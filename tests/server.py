@@ -1,6 +1,7 @@
 """A real `peekproof serve` process on loopback."""
 
 import os
+import re
 import subprocess
 import sys
 import time
@@ -65,6 +66,11 @@ class Server:
     def kill(self):
         self.process.kill()
         self.process.wait()
+
+    def peak_memory(self):
+        """The most that it has held resident, in MB."""
+        status = Path(f"/proc/{self.process.pid}/status").read_text()
+        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
 
     def run(self, *arguments, **options):
         """Runs a `peekproof` command against this server."""

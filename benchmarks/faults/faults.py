@@ -1,6 +1,5 @@
 """The faults. Each strikes once, and returns as soon as its cause is gone."""
 
-import re
 import resource
 import signal
 import threading
@@ -101,8 +100,7 @@ def overload(scene: Scene, replica: Server) -> None:
         list(crowd.map(lambda _: traffic.attempt(replica, request), range(scene.crowd)))
     traffic.deliver(request, scene.random)
     traffic.acknowledged.append(request)
-    status = Path(f"/proc/{replica.process.pid}/status").read_text()
-    peak, refused = int(re.findall(r"VmHWM:\s+(\d+)", status)[0]) // 1000, traffic.refusals - before
+    peak, refused = round(replica.peak_memory()), traffic.refusals - before
     scene.check(refused, "Overload gave no 503.")
     scene.check(peak < MOST_MEMORY_MB, f"Overload took {peak} MB.")
     scene.notes.append(

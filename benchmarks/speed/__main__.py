@@ -33,6 +33,7 @@ def report(name, units, base, ours):
         f"Peak memory at {many} units": f"{ours['memory']:.0f} MB",
         f"Longest wait while {units:,} windows close": ms("closing stall"),
         f"First event after a restart, at {many}": f"{ours['first event']:.1f} s",
+        "Longest wait for another experiment meanwhile": ms("restart stall"),
     }
     print(f"\n| Measure | {name} |\n|---|---|")
     for measure, figure in rows.items():

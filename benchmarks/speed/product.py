@@ -1,10 +1,8 @@
 """Measures Peekproof beside the baseline, with statistics, keys and full durability on."""
 
-import re
 import time
 from contextlib import closing
 from math import ceil
-from pathlib import Path
 
 import numpy as np
 
@@ -148,14 +146,15 @@ def _at_ten_times_the_size(server, units):
         lambda: load.median_ms(client, "/v1/experiments/small/status", 100),
         lambda: load.median_ms(client, f"{BIG}/status", 100),
     )
-    peak = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{server.process.pid}/status").read_text())
-    found["memory"] = int(peak[1]) * 1024 / 1e6
+    found["memory"] = server.peak_memory()
     server.kill()
     server.start()
     server.wait_until_ready()
     start = time.perf_counter()
-    client.post(f"{BIG}/events", json={"unit": "new", "variant": "green"}).raise_for_status()
-    return found | {"first event": time.perf_counter() - start}
+    waits = load.latencies_during(
+        lambda: _EventThenStatus(client).get(BIG), _EventThenStatus(client), "/v1/experiments/e200"
+    )
+    return found | {"first event": time.perf_counter() - start, "restart stall": max(waits)}
 
 
 class _EventThenStatus:
