@@ -1,20 +1,31 @@
 """Makes an experiment's status. It depends on the log alone, not on the clock."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from app.experiments import health
-from app.experiments.analysis import Analysis
+from app.experiments.analysis import Analysis, History
+from app.experiments.experiment import Experiment
 from app.experiments.fields import DAY, SECOND, from_micros
 from app.experiments.layout import Layout
-from app.experiments.records import Head
+from app.experiments.records import Effects, Head
 from app.experiments.results import Result
 from app.experiments.status import Pipeline, Status
 from app.experiments.summary import Situation, summarise
 from app.experiments.verdict import decide
 
 
-def status_of(layout: Layout, fingerprint: str, head: Head, analysis: Analysis) -> Status:
-    registration, monitor = layout.registration, analysis.monitor
+def bring_up_to_date(
+    experiment: Experiment, head: Head, saved: bytes | None, backlog: Sequence[Effects]
+) -> tuple[Analysis, History, Status]:
+    """Folds the backlog into a saved analysis, or into a new one."""
+    analysis = Analysis(experiment.registration, experiment.rule, saved)
+    history = analysis.fold(backlog)
+    return analysis, history, _status(experiment, head, analysis)
+
+
+def _status(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
+    layout, registration, monitor = experiment.layout, experiment.registration, analysis.monitor
     hidden = _telling_counts(analysis) if monitor.blind else set()
     results = [result for result in monitor.results() if result.metric not in hidden]
     checks = health.report(
@@ -33,7 +44,7 @@ def status_of(layout: Layout, fingerprint: str, head: Head, analysis: Analysis) 
         results,
         healthy=all(check.state != "fail" for check in checks),
         over=(monitor.finished and not _guardrail_pending(results))
-        or (stopped and not pipeline.open_units),
+        or (stopped and not pipeline.open_units and not analysis.silent),
     )
     situation = Situation(
         registration,
@@ -46,10 +57,11 @@ def status_of(layout: Layout, fingerprint: str, head: Head, analysis: Analysis) 
         stopped,
         pipeline.open_units,
         too_early=bool(layout.min_duration) and not head.ripe,
+        lagging=bool(analysis.silent),
     )
     return Status(
         key=registration.key,
-        fingerprint=fingerprint,
+        fingerprint=experiment.registered.fingerprint,
         state=head.state,
         last_event_at=from_micros(head.last_event_at) if head.last_event_at else None,
         verdict=verdict,

@@ -25,6 +25,8 @@ class Situation:
     open_units: int
     too_early: bool
     """Whether `min_duration` is holding back the looks."""
+    lagging: bool
+    """Whether they are waiting for one variant to catch up with another."""
 
 
 def summarise(situation: Situation) -> str:
@@ -84,6 +86,8 @@ class _Wording:
     def _waits(self) -> str:
         now = self.situation
         text = " No look is taken until the minimum duration has passed." if now.too_early else ""
+        if now.lagging:
+            text += " The variants came in turn, so looks wait: call `settle` once all are sent."
         if now.stopped:
             text += " Enrolment is closed."
         if now.open_units:

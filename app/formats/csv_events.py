@@ -22,8 +22,6 @@ from app.formats.spool import EventFile, Rows, Spool
 from app.formats.table import Source
 from app.formats.times import Times
 
-__all__ = ["Columns", "CsvReader", "read_csv_events"]
-
 _TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
 
 

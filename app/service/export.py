@@ -67,10 +67,11 @@ def export(database: Database, reader: Reader, experiment: Experiment) -> Iterat
         _, head, snapshot, backlog = journal.current(connection, experiment.id)
     if head.state == "archived":
         raise ConflictError("The experiment is archived, so its log has been dropped.")
-    analysis = Analysis(experiment.registration, experiment.rule, snapshot.analysis)
-    analysis.fold(backlog)
-    if analysis.monitor.blind:
-        raise ConflictError("A fixed experiment shows no outcome before its one look.")
+    if experiment.rule.blind:
+        analysis = Analysis(experiment.registration, experiment.rule, snapshot.analysis)
+        analysis.fold(backlog)
+        if analysis.monitor.blind:
+            raise ConflictError("A fixed experiment shows no outcome before its one look.")
     return _chunks(_lines(database, reader, experiment))
 
 

@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from typing import TypeVar
 
 from msgspec import msgpack
@@ -26,6 +27,7 @@ T = TypeVar("T")
 MAX_CSV_ROWS = 500_000
 
 _SMALL_BODY = 8192
+_SECONDS_FOR_A_LULL = 0.1
 _CSV_ROWS_AT_ONCE = 10_000
 
 _unpack_part = msgpack.Decoder(tuple[list[bytes], list[Entry]]).decode
@@ -42,9 +44,13 @@ class Ingestion:
         """Parses a small body at once, and a large one off the event loop."""
         if size <= _SMALL_BODY:
             return parse()
+        deadline = asyncio.get_running_loop().time() + _SECONDS_FOR_A_LULL
         async with self._turn:
-            # Beside the ledger, the parser would only fight it for the GIL.
-            await self.writer.lull.wait()
+            # Beside the ledger, the parser would only fight it for the GIL. But the writer may
+            # be waiting for a lock instead.
+            with suppress(TimeoutError):
+                async with asyncio.timeout_at(deadline):
+                    await self.writer.lull.wait()
             return await asyncio.wrap_future(self._parser.submit(parse))
 
     async def send_json(self, experiment: Experiment, body: bytes) -> Receipt:

@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 import msgspec
 
 from app.errors import NotFoundError
-from app.experiments.analysis import Analysis, History
-from app.experiments.describe import status_of
+from app.experiments.analysis import History
+from app.experiments.describe import bring_up_to_date
 from app.experiments.experiment import Experiment
 from app.experiments.fields import KEY_PATTERN
 from app.experiments.records import State
@@ -77,9 +77,7 @@ class Reader:
             seq, head, snapshot, backlog = journal.current(connection, experiment.id)
         journal.check_registered(experiment, head)
         if backlog:
-            analysis = Analysis(experiment.registration, experiment.rule, snapshot.analysis)
-            recent = analysis.fold(backlog)
-            status = status_of(experiment.layout, experiment.registered.fingerprint, head, analysis)
+            _, recent, status = bring_up_to_date(experiment, head, snapshot.analysis, backlog)
             view = View(seq, status.model_dump_json().encode(), snapshot.seq, recent)
         else:
             view = View(snapshot.seq, snapshot.status, snapshot.seq)

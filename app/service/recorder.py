@@ -13,8 +13,7 @@ from sqlalchemy import Connection
 
 from app.errors import ConflictError, InvalidInputError
 from app.experiments import commands
-from app.experiments.analysis import Analysis
-from app.experiments.describe import status_of
+from app.experiments.describe import bring_up_to_date
 from app.experiments.experiment import Experiment, Registered
 from app.experiments.fields import Clock, from_micros, wall_clock
 from app.experiments.intake import Batch
@@ -25,7 +24,7 @@ from app.experiments.registration import Registration
 from app.experiments.results import LedgerEntry
 from app.experiments.rule import Rule
 from app.experiments.totals import MetricTotals, new_totals
-from app.service.transaction import Transaction, Turn, Work, earliest
+from app.service.transaction import Transaction, Turn, Update, Work, announce, earliest
 from app.store import experiments, journal, units
 from app.store.bulk import Writes
 from app.store.database import Database, lock_for_setup
@@ -81,8 +80,7 @@ class Recorder:
             experiment = experiments.add(connection, registered, rule, request)
             row, writes = journal.HeadRow(experiment.id, 0, head, 0, None), Writes(connection)
             journal.save_heads(writes, [row])
-            analysis = Analysis(registration, rule)
-            status = status_of(experiment.layout, fingerprint, head, analysis)
+            analysis, _, status = bring_up_to_date(experiment, head, None, [])
             entry = LedgerEntry(kind="register", at=at, detail=f"Registered as {fingerprint}.")
             journal.save_snapshot(writes, row, analysis.dump(), status, [entry])
             writes.send()
@@ -92,14 +90,23 @@ class Recorder:
         """Runs the jobs in order. Returns what each returned or, in a `turn`, `NOT_YET`."""
         changing = {job.experiment for job in jobs}
         with self._writing(changing, sum(len(job.keys) for job in jobs)) as connection:
-            return self._record(connection, jobs, turn)
+            transaction, results = self._apply(connection, jobs, turn)
+            transaction.save()
+        return results
 
     def record_file(self, experiment: Experiment, batches: Iterable[Batch]) -> list[Fate]:
         """Commits all of the batches or none, holding one at a time in memory."""
-        fates = []
+        fates, updates = list[Fate](), list[Update]()
         with self._writing([experiment], 0) as connection:
             for batch in batches:
-                fates += self._record(connection, [events_job(experiment, batch)], None)[0]
+                transaction, results = self._apply(
+                    connection, [events_job(experiment, batch)], None
+                )
+                transaction.save(in_parts=True)
+                fates += results[0]
+                updates += transaction.updates
+            if updates:
+                announce(connection, updates[0], updates[-1])
         return fates
 
     def add_totals(self, experiment: Experiment, totals: MetricTotals) -> bool:
@@ -196,6 +203,12 @@ class Recorder:
                         "Some windows are still open, and archiving would lose their units: "
                         "wait until they close, or settle them."
                     )
+                _, analysis, _, status = transaction.fold(work)
+                if analysis.silent and status.verdict == "continue":
+                    raise ConflictError(
+                        "Looks are waiting for a variant to catch up, and archiving would lose "
+                        "the verdict: call `settle` first."
+                    )
                 row.head.state, row.wake = "archived", work.ledger.now
                 work.command = commands.Archive()
                 work.note("archive", "Unit-level data was dropped.")
@@ -208,9 +221,9 @@ class Recorder:
                 transaction.analyse(work)
                 journal.save_heads(transaction.writes, [work.row])
 
-    def _record(
+    def _apply(
         self, connection: Connection, jobs: Sequence[Job[Any]], turn: Turn | None
-    ) -> list[Any]:
+    ) -> tuple[Transaction, list[Any]]:
         wanted: dict[Experiment, list[bytes]] = {}
         for job in jobs:
             wanted.setdefault(job.experiment, []).extend(job.keys)
@@ -223,8 +236,7 @@ class Recorder:
         for work in works.values():
             if work.ledger.logged.entries or work.ledger.logged.rejected:
                 work.command = work.ledger.logged
-        transaction.save()
-        return results
+        return transaction, results
 
     @contextmanager
     def _work(

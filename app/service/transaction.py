@@ -2,18 +2,19 @@
 
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from sqlalchemy import Connection
 
 from app.experiments.analysis import Analysis, History
 from app.experiments.commands import Command
-from app.experiments.describe import status_of
+from app.experiments.describe import bring_up_to_date
 from app.experiments.experiment import Experiment
 from app.experiments.fields import Clock, from_micros
 from app.experiments.ledger import Ledger
 from app.experiments.notices import Headline, notice_of
 from app.experiments.results import LedgerEntry
+from app.experiments.status import Status
 from app.store import journal, webhooks
 from app.store.bulk import Writes
 from app.store.unit_rows import save_units
@@ -52,6 +53,14 @@ class Turn:
     """Called when what is left is mostly waiting for the database."""
 
 
+class Update(NamedTuple):
+    """A new snapshot's status, with the stored one that it replaces."""
+
+    before: bytes
+    status: Status
+    at: int
+
+
 class Transaction:
     def __init__(
         self,
@@ -63,6 +72,7 @@ class Transaction:
     ) -> None:
         self.connection = connection
         self.writes = Writes(connection)
+        self.updates: list[Update] = []
         self._units, self._turn = units, turn
         rows = journal.lock_heads(connection, [experiment.id for experiment in wanted])
         for experiment in wanted:
@@ -85,7 +95,8 @@ class Transaction:
             ledger = Ledger(experiment.layout, row.head, found[experiment.id], now)
             self.works[experiment] = Work(experiment, row, ledger)
 
-    def save(self) -> None:
+    def save(self, *, in_parts: bool = False) -> None:
+        """With `in_parts` more may follow before the commit, so the caller announces `updates`."""
         works = [work for work in self.works.values() if work.command]
         soonest = save_units(self.writes, {work.experiment.id: work.ledger for work in works})
         for work in works:
@@ -95,12 +106,15 @@ class Transaction:
             row.head.logged_at = ledger.now
             row.backlog += ledger.effects.steps + _ENTRY_WEIGHT
             row.wake = earliest(row.wake, soonest[row.experiment], ledger.ripens_at)
-            if work.notes or row.backlog >= _MOST_BACKLOG:
+            if in_parts or work.notes or row.backlog >= _MOST_BACKLOG:
                 self.analyse(work)
         journal.append(
             self.writes, [(w.row, w.command, w.ledger.effects) for w in works if w.command]
         )
         journal.save_heads(self.writes, [work.row for work in works])
+        if not in_parts:
+            for update in self.updates:
+                announce(self.connection, update, update)
         if self._turn:
             self._turn.on_storing()
         self.writes.send()
@@ -108,18 +122,25 @@ class Transaction:
 
     def analyse(self, work: Work) -> None:
         """Takes the backlog's looks and this transaction's, and stores the new snapshot."""
-        experiment = work.experiment
-        _, _, snapshot, backlog = journal.current(self.connection, experiment.id)
-        analysis = Analysis(experiment.registration, experiment.rule, snapshot.analysis)
-        history = analysis.fold([*backlog, work.ledger.effects])
-        status = status_of(
-            experiment.layout, experiment.registered.fingerprint, work.row.head, analysis
-        )
+        snapshot, analysis, history, status = self.fold(work)
         journal.save_snapshot(self.writes, work.row, analysis.dump(), status, history + work.notes)
-        before = Headline.model_validate_json(snapshot.status)
-        if notice := notice_of(before, status, from_micros(work.ledger.now)):
-            webhooks.announce(self.connection, notice)
+        self.updates.append(Update(snapshot.status, status, work.ledger.now))
         work.row.backlog = 0
+
+    def fold(self, work: Work) -> tuple[journal.Snapshot, Analysis, History, Status]:
+        """The stored snapshot, and what it has become since."""
+        _, _, snapshot, backlog = journal.current(self.connection, work.experiment.id)
+        effects = [*backlog, work.ledger.effects]
+        return snapshot, *bring_up_to_date(
+            work.experiment, work.row.head, snapshot.analysis, effects
+        )
+
+
+def announce(connection: Connection, first: Update, last: Update) -> None:
+    """Queues a webhook if the updates, taken together, are news."""
+    before = Headline.model_validate_json(first.before)
+    if notice := notice_of(before, last.status, from_micros(last.at)):
+        webhooks.announce(connection, notice)
 
 
 def earliest(*times: int | None) -> int | None:

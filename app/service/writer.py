@@ -33,7 +33,7 @@ class Writer:
         self._waiting: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
         self.lull = asyncio.Event()
-        """Clear from when a large job is queued until it is being stored, which frees the GIL."""
+        """Cleared by queuing a large job. Set when the writer next idles or awaits the database."""
         self.lull.set()
 
     def submit(self, job: Job[T]) -> asyncio.Future[T]:

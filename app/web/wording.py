@@ -52,6 +52,8 @@ def next_step(status: Status) -> str:
         case "inconclusive":
             return f"Keep {control}, or decide on other grounds if the whole range is acceptable."
     if not running:
+        if not status.pipeline.open_units:
+            return "Call `settle` once every variant's values have been sent."
         return "Wait for the last windows to close."
     if not any(status.units.values()):
         return "Start sending data."

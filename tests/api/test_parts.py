@@ -5,7 +5,8 @@ from sqlalchemy import exc
 
 from app.experiments.ledger import Ledger
 from app.service import fan_out, ingestion
-from tests.live import REVENUE, Live, counts
+from app.store import webhooks
+from tests.live import REVENUE, Live, at, counts
 
 CSV = "unit,variant,purchase\n" + "".join(
     f"u{n % 23},{['control', 'green'][n % 23 % 2]},{n % 23 % 3 == 0}\n" for n in range(25)
@@ -50,3 +51,17 @@ def test_a_file_in_parts_is_stored_whole_or_not_at_all(api, monkeypatch):
 
     assert counts(live.send(CSV)) == {"accepted": 23, "duplicates": 2}
     assert live.status["units"] == {"control": 12, "green": 11}
+
+
+def test_a_file_in_parts_announces_only_where_it_ends(api, monkeypatch):
+    notices = []
+    monkeypatch.setattr(webhooks, "announce", lambda _, notice: notices.append(notice))
+    monkeypatch.setattr(ingestion, "_CSV_ROWS_AT_ONCE", 400)
+    winning = [(["control", "green"][n % 2], n % 4 == 1 or n % 40 == 0) for n in range(400)]
+    lopsided = [("green", n % 2 == 0) for n in range(300)]
+    rows = [f"{n},{v},{bought},{at(minutes=n)}" for n, (v, bought) in enumerate(winning + lopsided)]
+    live = Live(api)
+    live.send("\n".join(["unit,variant,purchase,time", *rows]))
+    assert live.result["verdict"] == "better"
+    own = [notice.data for notice in notices if notice.data.key == live.key]
+    assert [(news.previous_verdict, news.verdict) for news in own] == [("continue", "invalid")]

@@ -5,6 +5,7 @@ import pytest
 from msgspec import structs
 from scipy.stats import linregress
 
+from app.errors import ConflictError
 from app.experiments import lag, plan
 from app.experiments.fields import to_micros
 from app.experiments.outcomes import Outcomes
@@ -39,6 +40,21 @@ def test_looks_wait_for_settle_while_a_drifting_variant_is_ahead(register, shape
     assert [look["units"] for look in decisions(rig)] == [2400]
     assert "arrival_order" not in health(rig.status)
     assert verify(rig.export()).verdict == rig.status["verdict"] == "inconclusive"
+
+
+def test_stopping_while_looks_are_held_does_not_lose_the_verdict(register):
+    rig = register(REVENUE, sample_size=2000)
+    rig.send(units("revenue", control=arm(1, SHAPES["trend"])))
+    rig.send(units("revenue", green=arm(2, lambda t: 2 * t + 1)))
+    rig.stop()
+    assert rig.status["verdict"] == "continue"
+    assert "call `settle`" in rig.status["summary"]
+    with pytest.raises(ConflictError, match="settle"):
+        rig.recorder.archive(rig.experiment)
+
+    rig.recorder.settle(rig.experiment, to_micros(START))
+    rig.recorder.archive(rig.experiment)
+    assert (rig.status["state"], rig.status["verdict"]) == ("archived", "better")
 
 
 def test_looks_resume_when_the_variants_mix(register):

@@ -6,7 +6,8 @@ import pytest
 from app.errors import InvalidInputError, TooLargeError
 from app.experiments.event import Event
 from app.experiments.registration import Registration
-from app.formats.csv_events import Columns, read_csv_events
+from app.formats.columns import Columns
+from app.formats.csv_events import read_csv_events
 
 FINAL = Registration(
     key="final",

@@ -1,8 +1,9 @@
 import asyncio
 
 from app.experiments.records import Fate
+from app.service.ingestion import Ingestion
 from app.service.writer import Writer
-from app.store import units
+from app.store import journal, units
 from tests.live import at
 
 
@@ -51,3 +52,19 @@ def test_a_failed_large_job_does_not_hold_up_the_parser(register):
         return failing.exception()
 
     assert isinstance(asyncio.run(fail()), ZeroDivisionError)
+
+
+def test_a_writer_that_waits_for_a_lock_does_not_hold_up_the_parser(register):
+    rig = register()
+
+    async def parse_while_locked():
+        writer = Writer(rig.recorder)
+        with rig.database.write() as connection:
+            journal.lock_heads(connection, [rig.experiment.id])
+            stuck = writer.submit(rig.job(exposures(range(1500))))
+            assert await Ingestion(writer).prepare(10**6, lambda: "parsed") == "parsed"
+            assert not stuck.done()
+        await writer.close()
+        return stuck.result()
+
+    assert asyncio.run(parse_while_locked()) == [Fate.ACCEPTED] * 1500
