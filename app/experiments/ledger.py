@@ -78,6 +78,7 @@ class Ledger:
                 numbers.append(unit.number)
                 logged.append(entry)
             fates.append(_CONFLICT if conflict else _ACCEPTED if changed else _DUPLICATE)
+        # A unit waits from its creation until its exposure.
         head.waiting += (size - head.units) - (len(self._enrolments) - enrolled)
         head.units = size
         if effects.steps:

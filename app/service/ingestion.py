@@ -90,7 +90,7 @@ def _check_takes_events(experiment: Experiment) -> None:
 def _read_file(
     experiment: Experiment, body: bytes, columns: Columns
 ) -> tuple[list[bytes], list[str]]:
-    """The file's batches and its warnings. Packed, a batch takes a tenth of the memory."""
+    """The file's batches and its warnings. Packed, a batch takes far less memory."""
     parts, faults, notes = [], list[tuple[int, str]](), Batch()
     with read_csv_events(body, experiment.registration, columns, MAX_CSV_ROWS) as file:
         for lines, events in file.spool.ordered(_CSV_ROWS_AT_ONCE):

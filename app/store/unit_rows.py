@@ -71,6 +71,7 @@ def _run(
 ) -> tuple[str, Row]:
     states = list(map(_encode, found))
     sizes = np.fromiter(map(len, states), np.int64, len(states))
+    # One number for a state's start and length spares SQLite from parsing a list for each.
     spans = ((sizes.cumsum() - sizes + 1) << 24 | sizes).tolist()
     listed = msgspec.json.encode(list(map(add, zip(spans), times)) if times else spans).decode()
     parameters = first_id, experiment, b"".join(keys), b"".join(states), listed
