@@ -5,6 +5,8 @@ import os
 import time
 from secrets import compare_digest, token_urlsafe
 
+from sqlalchemy import Connection
+
 from app.errors import NotFoundError, UnauthorizedError
 from app.experiments.fields import wall_clock
 from app.service.writer import Writer
@@ -45,23 +47,18 @@ class Access:
 
     async def create(self, name: str, role: Role) -> tuple[ApiKey, str]:
         secret = _new_secret()
-
-        def add() -> ApiKey:
-            with self._database.write() as connection:
-                return keys.add(connection, name, role, secret, wall_clock())
-
-        return await self._writer.run(add), secret
+        key = await self._writer.transact(lambda c: keys.add(c, name, role, secret, wall_clock()))
+        return key, secret
 
     def listed(self) -> list[ApiKey]:
         with self._database.read() as connection:
             return keys.listed(connection)
 
     async def revoke(self, key_id: str) -> None:
-        def revoke() -> bool:
-            with self._database.write() as connection:
-                return keys.revoke(connection, key_id, wall_clock())
+        def revoke(connection: Connection) -> bool:
+            return keys.revoke(connection, key_id, wall_clock())
 
-        if not key_id.isalnum() or not await self._writer.run(revoke):
+        if not key_id.isalnum() or not await self._writer.transact(revoke):
             raise NotFoundError("No key has that id.")
         await asyncio.sleep(_LEASE_SECONDS)
 

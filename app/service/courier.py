@@ -69,7 +69,7 @@ class Courier:
             now = wall_clock()
             return now, webhooks.claim(connection, message, now, _LEASE)
 
-        claimed_at, claim = await self._hooks.write(take)
+        claimed_at, claim = await self._hooks.writer.transact(take)
         if claim is None:
             return
         try:
@@ -108,7 +108,9 @@ class Courier:
         asked = response.headers.get("retry-after", "")[:9]
         await self._finish(claim, error, int(asked) * SECOND if asked.isdecimal() else 0)
         if response.status_code == HTTPStatus.GONE:
-            await self._hooks.write(lambda c: webhooks.disable(c, claim.webhook, wall_clock()))
+            await self._hooks.writer.transact(
+                lambda c: webhooks.disable(c, claim.webhook, wall_clock())
+            )
 
     async def _finish(self, claim: Claim, error: str | None, least_pause: int = 0) -> None:
         now = wall_clock()
@@ -116,7 +118,7 @@ class Courier:
         if error:
             then = "will be sent again" if retry_at else "is given up"
             logger.warning("Message %s to webhook %s %s. %s", claim.id, claim.webhook, then, error)
-        await self._hooks.write(lambda c: webhooks.finish(c, claim, now, error, retry_at))
+        await self._hooks.writer.transact(lambda c: webhooks.finish(c, claim, now, error, retry_at))
 
 
 def next_attempt(claim: Claim, now: int, least_pause: int = 0) -> int | None:

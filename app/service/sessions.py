@@ -28,7 +28,7 @@ class Sessions:
     async def redeem(self, link: str) -> str:
         """The token of a new session for a sign-in link, which this uses up."""
         key_digest = await asyncio.to_thread(self._key_of, "link", link)
-        if not key_digest or not await self._writer.run(self._remove, "link", link):
+        if not key_digest or not await self._remove("link", link):
             raise UnauthorizedError("That link has been used, or has expired. Sign in with a key.")
         return await self._open(key_digest)
 
@@ -38,7 +38,7 @@ class Sessions:
         raise UnauthorizedError("The session has ended: sign in again.")
 
     async def close(self, token: str) -> None:
-        await self._writer.run(self._remove, "session", token)
+        await self._remove("session", token)
 
     async def _open(self, key_digest: str) -> str:
         await self._access.role_of_digest(key_digest)
@@ -48,9 +48,8 @@ class Sessions:
         with self._database.read() as connection:
             return sessions.key_of(connection, kind, token, wall_clock())
 
-    def _remove(self, kind: Kind, token: str) -> bool:
-        with self._database.write() as connection:
-            return sessions.remove(connection, kind, token, wall_clock())
+    async def _remove(self, kind: Kind, token: str) -> bool:
+        return await self._writer.transact(lambda c: sessions.remove(c, kind, token, wall_clock()))
 
 
 def make_link(database: Database, secret: str, origin: str) -> str:

@@ -1,9 +1,7 @@
 """Setting webhooks up."""
 
 from base64 import b64encode
-from collections.abc import Callable
 from secrets import token_bytes
-from typing import TypeVar
 
 from sqlalchemy import Connection
 
@@ -15,24 +13,13 @@ from app.store import webhooks
 from app.store.database import Database
 from app.store.webhooks import Delivery, Format, Webhook
 
-T = TypeVar("T")
-
 MAX_WEBHOOKS = 50
 
 
 class Webhooks:
     def __init__(self, database: Database, writer: Writer) -> None:
         self.database = database
-        self._writer = writer
-
-    async def write(self, change: Callable[[Connection], T]) -> T:
-        """Makes the change in a transaction of its own, on the writer's thread."""
-
-        def transact() -> T:
-            with self.database.write() as connection:
-                return change(connection)
-
-        return await self._writer.run(transact)
+        self.writer = writer
 
     async def create(self, url: str, format: Format) -> tuple[Webhook, str]:
         secret = f"whsec_{b64encode(token_bytes(32)).decode()}"
@@ -42,7 +29,7 @@ class Webhooks:
                 raise ConflictError(f"There may be {MAX_WEBHOOKS} webhooks at most: delete one.")
             return webhooks.add(connection, url, format, secret, wall_clock())
 
-        return await self.write(add), secret
+        return await self.writer.transact(add), secret
 
     def listed(self) -> list[Webhook]:
         with self.database.read() as connection:
@@ -53,7 +40,7 @@ class Webhooks:
             return webhooks.deliveries(connection, _find(connection, webhook_id).id)
 
     async def remove(self, webhook_id: str) -> None:
-        await self.write(lambda c: webhooks.remove(c, _find(c, webhook_id).id))
+        await self.writer.transact(lambda c: webhooks.remove(c, _find(c, webhook_id).id))
 
     async def test(self, webhook_id: str) -> None:
         def enqueue(connection: Connection) -> None:
@@ -62,7 +49,7 @@ class Webhooks:
             notice = Notice(type="webhook.test", timestamp=from_micros(wall_clock()), data=None)
             webhooks.enqueue(connection, webhook_id, notice)
 
-        await self.write(enqueue)
+        await self.writer.transact(enqueue)
 
 
 def _find(connection: Connection, webhook_id: str) -> Webhook:

@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any, ParamSpec, TypeVar
 
+from sqlalchemy import Connection
+
 from app.errors import UnavailableError
 from app.experiments.experiment import Experiment
 from app.experiments.intake import Batch, unit_key
@@ -58,6 +60,15 @@ class Writer:
     def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Gives any other write its turn between commits."""
         return asyncio.wrap_future(self._thread.submit(write, *args, **kwargs))
+
+    def transact(self, change: Callable[[Connection], T]) -> asyncio.Future[T]:
+        """Runs the change in a transaction of its own."""
+
+        def write() -> T:
+            with self._recorder.database.write() as connection:
+                return change(connection)
+
+        return self.run(write)
 
     async def close(self) -> None:
         if self._draining:
