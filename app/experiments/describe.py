@@ -102,7 +102,7 @@ def _guardrail_pending(results: list[Result]) -> bool:
     )
 
 
-def open_units(layout: Layout, analysis: Analysis) -> int:
+def _open_units(layout: Layout, analysis: Analysis) -> int:
     exposed = sum(analysis.count("exposed"))
     windowed = (position for position, recipe in enumerate(layout.recipes) if recipe.window)
     return max((exposed - sum(analysis.count(f"reported {at}")) for at in windowed), default=0)
@@ -110,7 +110,7 @@ def open_units(layout: Layout, analysis: Analysis) -> int:
 
 def _pipeline(layout: Layout, head: Head, analysis: Analysis) -> Pipeline:
     return Pipeline(
-        open_units=open_units(layout, analysis),
+        open_units=_open_units(layout, analysis),
         waiting_units=head.waiting,
         late_values=sum(analysis.count("late")),
         outside_values=head.outside,

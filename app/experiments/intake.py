@@ -150,6 +150,7 @@ class Intake:
 
 
 def _check_amount(name: str, value: Value, amount: float) -> None:
+    """For an amount other than 0 and 1, which suit every value."""
     if not -MAX_MAGNITUDE <= amount <= MAX_MAGNITUDE:
         raise _RejectedError(
             f"{name!r} must be a finite number within ±{MAX_MAGNITUDE:g}, not {amount}."

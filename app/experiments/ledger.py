@@ -40,9 +40,13 @@ class Ledger:
         self._enrolments = self.effects.marks["pairs" if layout.paired else "exposed"]
 
     @property
-    def created(self) -> tuple[list[bytes], list[Unit]]:
-        """The new units' keys, and the units, in the order of their numbers."""
-        return list(self.units)[self._loaded :], list(self.units.values())[self._loaded :]
+    def created(self) -> list[Unit]:
+        """The new units, in the order of their numbers."""
+        return list(self.units.values())[self._loaded :]
+
+    @property
+    def created_keys(self) -> list[bytes]:
+        return list(self.units)[self._loaded :]
 
     def record(self, keys: Iterable[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """Applies events in order. One that changes nothing leaves no trace: retries are safe."""

@@ -22,8 +22,7 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
     if unit.closed == len(layout.windows):
         return None, None, None
     ends = unit.exposed_at + layout.windows[unit.closed]
-    later = ends if ends > unit.arrived_at else unit.arrived_at  # `max` would double the cost.
-    return ends, later + layout.grace, unit.turn
+    return ends, max(ends, unit.arrived_at) + layout.grace, unit.turn
 
 
 def is_outside(layout: Layout, unit: Unit, position: int, time: int) -> bool:

@@ -36,7 +36,7 @@ def save_units(writes: Writes, ledgers: Mapping[int, Ledger]) -> dict[int, int |
     known: _Columns = defaultdict(list)
     soonest = {}
     for experiment, ledger in ledgers.items():
-        base, (keys, created) = first_unit_id(experiment), ledger.created
+        base, keys, created = first_unit_id(experiment), ledger.created_keys, ledger.created
         ids = range(base + ledger.head.units - len(created), base + ledger.head.units)
         times = _deadlines(ledger, created)
         if len(created) >= _LONG_RUN and writes.on_sqlite:

@@ -87,7 +87,7 @@ class UnitStore:
 
     def note_created(self, experiment: int, ledger: Ledger) -> None:
         # Another experiment in this transaction may have pushed the directory out of memory.
-        if (directory := self._directories.get(experiment)) and (keys := ledger.created[0]):
+        if (directory := self._directories.get(experiment)) and (keys := ledger.created_keys):
             size = ledger.head.units
             directory.add(keys, np.arange(size - len(keys), size), size)
 
