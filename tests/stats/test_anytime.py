@@ -36,6 +36,15 @@ def test_unbroken_watching_spends_alpha_as_stated(alpha, sides, shape):
         assert p_value >= level - 3 * error_of(level, RUNS)
 
 
+@pytest.mark.parametrize("start", [0.1, 0.3, 0.95])
+def test_watching_that_starts_late_still_spends_it_all(start):
+    boundary, watched = anytime_boundary(0.2, 1, BETA_SHAPE).starting_at(start), min(start, 0.9)
+    z = null_paths()
+    early = (z[:, :300] >= boundary.watch(BEFORE) - OVERSHOOT)[:, watched <= BEFORE].any(axis=1)
+    assert early.mean() == pytest.approx(0.2 * BETA_SHAPE.watching, abs=0.012)
+    assert (early | (z[:, 300] >= boundary.final)).mean() == pytest.approx(0.2, abs=0.012)
+
+
 @pytest.mark.parametrize(("looks", "late"), [(300, 10), (200, 1), (0, 5)])
 def test_a_late_final_look_spends_what_is_left(looks, late):
     boundary, z = anytime_boundary(0.2, 2), abs(null_paths())

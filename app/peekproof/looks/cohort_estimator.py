@@ -52,6 +52,8 @@ class Moment(NamedTuple):
 class CohortEstimator(Estimator):
     """Its samples are summaries: each arm as the finished units that would be as precise."""
 
+    timed = True
+
     def __init__(
         self, registration: Registration, metric: Metric, rule: Rule, calendar: Calendar
     ) -> None:

@@ -43,6 +43,8 @@ class Estimator:
     """Keeps a sample for each variant: the sums of its columns' products, up to some `degree`."""
 
     degree = 3
+    timed = False
+    """Whether it knows when units were exposed."""
 
     def __init__(self, registration: Registration, metric: Metric, sample_size: int) -> None:
         self.metric, self._shares, self._size = metric, registration.shares, sample_size

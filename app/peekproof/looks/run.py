@@ -136,13 +136,25 @@ class Run:
         return tests
 
     def _futility(self, claim: Claim) -> _Test:
-        """A rate that has only ever been 0, or 1, is more likely miswired than unmoved."""
+        """What the wait for `min_duration` kept it from spending is spent on the looks after."""
+        if self._contrast.estimator.timed:
+            since = self._standing.since or self._first_free(slice(None))
+            claim = claim._replace(boundary=claim.boundary.starting_at(since))
         (test,) = self._test([claim])
         if self._contrast.metric.type != "binary":
             return test
+        # A rate that has only ever been 0, or 1, is more likely miswired than unmoved.
         control, treatment = self._evidence.means
         flat = (control == treatment) & ((control == 0) | (control == 1))
         return test._replace(evidence=np.where(flat, -inf, test.evidence))
+
+    def _usable(self, looks: slice) -> Bools:
+        return np.asarray(np.any([test.evidence[looks] > -inf for test in self._tests], axis=0))
+
+    def _first_free(self, looks: slice) -> float:
+        """The fraction at the first of these looks that can declare more than harm, or 0."""
+        free = self._usable(looks) & ~self._held[looks]
+        return float(self._fraction[looks][free.argmax()]) if free.any() else 0.0
 
     def _rules_out_loss(self) -> Bools:
         """At each look, whether a loss as large as the gain that matters is ruled out."""
@@ -185,12 +197,11 @@ class Run:
         if self._positions[end - 1] + 1 < self._table.over_from or not self._contrast.over:
             fraction = min(fraction, _BEFORE_THE_END)
         standing.fraction = max(standing.fraction, fraction)
-        usable = np.any([test.evidence[looks] > -inf for test in self._tests], axis=0)
+        usable = self._usable(looks)
         look = end - 1 - int(usable[::-1].argmax())
         if not usable[look - looks.start]:
             return
-        if not standing.since and (free := usable & ~self._held[looks]).any():
-            standing.since = float(self._fraction[looks][free.argmax()])
+        standing.since = standing.since or self._first_free(looks)
         se = float(self._evidence.se[looks].min(where=usable, initial=inf))
         standing.cleared |= bool(self._clears[looks].any())
         standing.least_se = min(standing.least_se, se)

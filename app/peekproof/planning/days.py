@@ -70,7 +70,9 @@ class Duration:
         final = steps[-1].upper
         drift = signal.drift(units, np.array([gain]), final)
         if rule.futility:
-            futility = self._looks(rule.futility, signal)[1]
+            line = self._timelines[signal.metric.key]
+            since = float(line.fraction(np.array([line.free]))[0])
+            futility = self._looks(rule.futility.starting_at(since), signal)[1]
             steps = with_futility(steps, futility, drift[0] + signal.shortfall(units, gain, final))
         ending = endings(steps, drift)
         won, lost = ending.won[:, 0], ending.lost[:, 0]

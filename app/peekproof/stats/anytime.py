@@ -1,14 +1,14 @@
 """The default boundary: alpha is spent at every unit up to the plan, then held in reserve."""
 
 from functools import lru_cache
-from math import ceil
+from math import ceil, floor
 from typing import NamedTuple
 
 import numpy as np
 from scipy.special import xlogy
 
 from peekproof.stats.arrays import Floats
-from peekproof.stats.boundary import KNOTS, LAST_WATCH, Boundary, Look, mirrored, watching
+from peekproof.stats.boundary import LAST_WATCH, Boundary, Look, mirrored, watching
 from peekproof.stats.crossing import Step, Walk, stopping_chances
 from peekproof.stats.mixture import best_precision, multiplier, share_spent
 from peekproof.stats.solve import probit, solve
@@ -31,6 +31,7 @@ class Shape(NamedTuple):
 # under 1.25 of the fixed horizon's.
 ALPHA_SHAPE = Shape(watching=0.66, reserve=0.03, exponent=2.4, bend=0.0)
 BETA_SHAPE = Shape(watching=0.74, reserve=0.0, exponent=1.5, bend=-3.5)
+_LATEST_START = 0.9
 
 
 class AnytimeBoundary(Boundary, frozen=True, kw_only=True, tag="anytime"):
@@ -50,6 +51,8 @@ class AnytimeBoundary(Boundary, frozen=True, kw_only=True, tag="anytime"):
     reserve_precision: float
     shares: tuple[tuple[float, ...], tuple[float, ...]]
     """Rising fractions, and the share of alpha spent by each."""
+    start: float = 0.0
+    """The fraction at which watching begins."""
 
     def watch(self, fraction: Floats, se: Floats | float = 1.0) -> Floats:
         return _curve(np.minimum(fraction, 1), self.level, self.shape)
@@ -66,6 +69,11 @@ class AnytimeBoundary(Boundary, frozen=True, kw_only=True, tag="anytime"):
         reserve = self.alpha * self.shape.reserve
         return multiplier(fraction * self.reserve_precision, reserve, self.sides)
 
+    def starting_at(self, fraction: float) -> "AnytimeBoundary":
+        # Rounding down errs on the safe side, and lets like starts share one integration.
+        start = min(floor(fraction * 50) / 50, _LATEST_START)
+        return anytime_boundary(self.alpha, self.sides, self.shape, start) if start else self
+
     def spent(self, fraction: float, se: float = 1.0) -> float:
         if fraction < 1:
             return float(np.interp(fraction, *self.shares))
@@ -78,12 +86,15 @@ class AnytimeBoundary(Boundary, frozen=True, kw_only=True, tag="anytime"):
         return 1 - self.shape.reserve * (1 - now) / (1 - first)
 
     def steps(self, look: Look) -> list[Step]:
-        return watching(look.knots, self.watch(look.knots))
+        knots = look._replace(since=max(look.since, self.start)).knots
+        return watching(knots, self.watch(knots))
 
 
 @lru_cache(maxsize=256)
-def anytime_boundary(alpha: float, sides: int, shape: Shape = ALPHA_SHAPE) -> AnytimeBoundary:
-    fractions = KNOTS * LAST_WATCH
+def anytime_boundary(
+    alpha: float, sides: int, shape: Shape = ALPHA_SHAPE, start: float = 0.0
+) -> AnytimeBoundary:
+    fractions = Look(1.0, watched=LAST_WATCH, since=start).knots
     target = probit(alpha * shape.watching / sides)
 
     @lru_cache
@@ -98,6 +109,7 @@ def anytime_boundary(alpha: float, sides: int, shape: Shape = ALPHA_SHAPE) -> An
         sides=sides,
         stretch=1.15,
         shape=shape,
+        start=start,
         level=level,
         final=_final(steps, 1.0, alpha * (1 - shape.reserve), sides),
         reserve_precision=best_precision(alpha * (shape.reserve or 1), sides) / 2,

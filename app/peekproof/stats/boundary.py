@@ -1,6 +1,6 @@
 """What every method has in common: a method is a boundary for the z statistic."""
 
-from typing import NamedTuple
+from typing import NamedTuple, Self
 
 import numpy as np
 from msgspec import Struct
@@ -66,6 +66,10 @@ class Boundary(Struct, frozen=True, kw_only=True):
     def after(self, fraction: Floats, se: Floats | float = 1.0) -> Floats:
         """The critical z at looks after the final one."""
         return np.full(np.shape(fraction), np.inf)
+
+    def starting_at(self, fraction: float) -> Self:
+        """The boundary for a test that takes no look before `fraction`, at the same `alpha`."""
+        return self
 
     def spent(self, fraction: float, se: float = 1.0) -> float:
         """The share of `alpha` spent once the latest look, of any kind, was at `fraction`."""
