@@ -26,6 +26,7 @@ from peekproof.serving.board import Board
 from peekproof.serving.exposures import Exposures
 from peekproof.serving.service import Assigner
 from peekproof.serving.steering import Steering
+from peekproof.serving.withdrawals import Withdrawals
 from peekproof.settings import Settings
 from peekproof.store import experiments, outcomes
 from peekproof.store.database import Database
@@ -53,6 +54,7 @@ class Service:
         self.exposures = Exposures(self.board, self.recorder, self.writer)
         self.assigner = Assigner(self.database, self.exposures, settings.assignment_seconds)
         self.steering = Steering(self.board, self.exposures, self.recorder, self.writer)
+        self.withdrawals = Withdrawals(self.board, self.recorder, self.writer)
         self.readiness = Rounds[None, None]("readiness", lambda _: self.writer.probe())
         self._subscribed: tuple[object, Subscriptions] | None = None
         self._reading = asyncio.Lock()
@@ -72,7 +74,7 @@ class Service:
             self.board.refresh,
             self.access.remember,
             self.exposures.report,
-            self.steering.heed_alarms,
+            self.withdrawals.heed_alarms,
         )
         chores += [asyncio.create_task(repeat(chore)) for chore in serving]
         try:

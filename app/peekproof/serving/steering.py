@@ -5,12 +5,11 @@ from functools import partial
 from typing import TypedDict
 
 import msgspec
-from sqlalchemy import Connection, select
+from sqlalchemy import Connection
 
 from peekproof.design.registration import Registration
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import ConflictError, InvalidInputError
-from peekproof.looks.results import Alarm
 from peekproof.planning.plan import freeze
 from peekproof.service.recorder import Recorder
 from peekproof.service.writer import Writer
@@ -18,14 +17,9 @@ from peekproof.serving.board import SPREAD_SECONDS, Board
 from peekproof.serving.exposures import Exposures
 from peekproof.store import controls, journal, registrations
 from peekproof.store.database import lock_for_setup
-from peekproof.store.tables import snapshots
-from peekproof.timing import to_micros
-from peekproof.units.commands import Serve, Traffic, Withdraw, position_of
+from peekproof.units.commands import Serve, Traffic, position_of
 from peekproof.units.intake import unit_key
 from peekproof.units.records import Head
-from peekproof.verdicts.notices import Headline
-
-_ALARM_PAUSE_SECONDS = 0.5
 
 
 class Change(TypedDict, total=False):
@@ -42,8 +36,6 @@ class Steering:
     ) -> None:
         self._board, self._exposures = board, exposures
         self._recorder, self._writer = recorder, writer
-        self._heeded: dict[Experiment, int] = {}
-        """The latest snapshot whose alarms have been acted on."""
 
     async def serve(self, experiment: Experiment, change: Change) -> None:
         """Withdrawing the variant that everyone is served gives everyone the control."""
@@ -115,40 +107,6 @@ class Steering:
         await self._exposures.flush()
         await self._writer.transact(delete)
         await self._spread()
-
-    async def heed_alarms(self) -> float:
-        """Withdraws the variants that have an alarm, where the registration asks for that."""
-        watched = [
-            flag.experiment
-            for flag in self._board.flags.values()
-            if flag.experiment.registration.on_alarm == "withdraw" and flag.state != "archived"
-        ]
-        for experiment, seq, alarms in await asyncio.to_thread(self._news, watched):
-            for alarm in alarms:
-                command = Withdraw(alarm.variant, to_micros(alarm.since))
-                if await self._writer.run(self._recorder.apply, experiment, command):
-                    await self._board.refresh()
-            self._heeded[experiment] = seq
-        return _ALARM_PAUSE_SECONDS
-
-    def _news(self, watched: list[Experiment]) -> list[tuple[Experiment, int, list[Alarm]]]:
-        if not watched:
-            return []
-        by_id = {experiment.id: experiment for experiment in watched}
-        with self._recorder.database.read() as connection:
-            query = select(snapshots.c.experiment, snapshots.c.seq)
-            seqs = connection.execute(query.where(snapshots.c.experiment.in_(by_id))).all()
-            fresh = [id for id, seq in seqs if self._heeded.get(by_id[id]) != seq]
-            whole = select(snapshots.c.experiment, snapshots.c.seq, snapshots.c.status)
-            rows = (
-                connection.execute(whole.where(snapshots.c.experiment.in_(fresh))).all()
-                if fresh
-                else []
-            )
-        return [
-            (by_id[id], seq, Headline.model_validate_json(status).alarms)
-            for id, seq, status in rows
-        ]
 
     def _serve(self, connection: Connection, experiment: Experiment, change: Change) -> None:
         def command(head: Head) -> Serve:

@@ -13,7 +13,7 @@ def alarm_summary(metric: Metric, control: str, variant: str, figures: Figures |
         text += (
             f" ({_figure(metric, figures.treatment)}, against {_figure(metric, figures.control)})"
         )
-    unless = ", unless it only changes when outcomes come" * (metric.window != "none")
+    unless = ", unless its outcomes are only late" * (metric.window != "none")
     return (
         f"{text}. This is no verdict, but consider withdrawing {variant}{unless}. {HOW_TO_WITHDRAW}"
     )
