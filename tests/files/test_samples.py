@@ -46,9 +46,31 @@ def test_an_invalid_sample_is_rejected_alone():
     assert (receipt.rejected, test.status.results[0].control.mean) == (1, 0.5)
 
 
-def test_a_binary_metric_is_told_what_to_register():
-    receipt = peekproof.Experiment(plan("binary")).send(question(1, [[0, 1], [1]]))
-    assert (receipt.conflicts, '"type": "mean"' in receipt.warnings[0]) == (1, True)
+def test_a_binary_metric_s_samples_are_averaged_too():
+    rate, mean = peekproof.Experiment(plan("binary")), peekproof.Experiment(plan())
+    for test in (rate, mean):
+        for unit, scores in enumerate(draws(300)):
+            test.send(question(unit, scores))
+    found, expected = (test.status.results[0].difference for test in (rate, mean))
+    assert rate.status.verdict == "better"
+    assert (found.lower, found.upper) == pytest.approx((expected.lower, expected.upper))
+
+
+def test_shares_of_samples_hold_alpha():
+    random, false = np.random.default_rng(5), 0
+    for _ in range(60):
+        test, ease = peekproof.Experiment(plan("binary")), random.uniform(0.6, 1, (400, 1, 1))
+        shares = (random.random((400, 2, SAMPLES)) < ease).mean(axis=2, keepdims=True)
+        test.send(event for unit, own in enumerate(shares) for event in question(unit, own))
+        false += test.status.verdict in ("better", "worse")
+    assert false <= 7
+
+
+def test_a_binary_sample_that_is_no_share_is_rejected_alone():
+    test = peekproof.Experiment(plan("binary"))
+    with pytest.warns(UserWarning, match="binary"):
+        receipt = test.send(question(1, [[0, 1, 7], [1]]))
+    assert (receipt.rejected, test.status.results[0].control.mean) == (1, 0.5)
 
 
 def test_a_file_is_averaged_however_far_apart_its_samples_lie(monkeypatch):

@@ -159,6 +159,11 @@ class Design(Strict):
     def paired(self) -> bool:
         return self.design == "paired"
 
+    def is_share(self, metric: Metric) -> bool:
+        """Whether a binary metric's value may be the share of a unit's samples that are 1."""
+        readers = (other for other in self.metrics if set(other.outcomes) & set(metric.outcomes))
+        return self.paired and all(reader.type == "binary" for reader in readers)
+
     @property
     def kind(self) -> Literal["independent", "paired", "totals"]:
         """Its design, counting running totals as one. Each has its own classes."""

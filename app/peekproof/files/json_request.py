@@ -10,15 +10,13 @@ from peekproof.files.spool import reorder
 from peekproof.units.receipts import Receipt, in_order, receipt_of
 from peekproof.units.records import Fate
 
-_AVERAGES_SINCE = 3
-
 
 class JsonRequest:
     def __init__(self, experiment: Experiment, body: bytes, now: int) -> None:
         check_takes_events(experiment)
         events = read_json_events(body)
         warnings = []
-        if experiment.layout.paired and experiment.rule.version >= _AVERAGES_SINCE and events[1:]:
+        if experiment.layout.paired and not experiment.layout.older and events[1:]:
             samples = Samples(experiment.registration)
             if warnings := samples.warnings(events):
                 samples.average(events)

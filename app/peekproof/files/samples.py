@@ -14,36 +14,34 @@ class Samples:
     """Gives each of a unit's samples their mean, so that the unit enters the analysis once."""
 
     def __init__(self, design: Design) -> None:
-        self._rates = {name for m in design.metrics if m.type == "binary" for name in m.outcomes}
-        self._means = {name for m in design.metrics for name in m.outcomes} - self._rates
+        averaged = {name for m in design.metrics for name in m.outcomes}
+        binary = [metric for metric in design.metrics if metric.type == "binary"]
+        self._rates = {name for m in binary if design.is_share(m) for name in m.outcomes}
+        self._names = averaged - {name for m in binary for name in m.outcomes} | self._rates
 
     def average(self, events: Iterable[Event | str]) -> None:
-        for name, samples in self._differing(events, self._means):
+        for name, samples in self._differing(events):
             mean = fsum(values[name] for values in samples) / len(samples)
             for values in samples:
                 values[name] = mean
 
     def warnings(self, events: Iterable[Event | str]) -> list[str]:
-        differing = self._differing(events, self._means | self._rates)
         return [
-            f"Units have several samples of {name!r} under one variant. "
-            + (
-                "They are averaged, and the later ones count as duplicates."
-                if name in self._means
-                else 'The first stands: to have them averaged, register it with "type": "mean".'
-            )
-            for name in dict(differing)
+            f"Units have several samples of {name!r} under one variant. They are averaged, and "
+            "the later ones count as duplicates."
+            for name in dict(self._differing(events))
         ]
 
-    def _differing(
-        self, events: Iterable[Event | str], names: set[str]
-    ) -> list[tuple[str, list[dict[str, Any]]]]:
+    def _is_valid(self, name: str, value: float) -> bool:
+        return 0 <= value <= 1 if name in self._rates else abs(value) <= MAX_MAGNITUDE
+
+    def _differing(self, events: Iterable[Event | str]) -> list[tuple[str, list[dict[str, Any]]]]:
         groups: defaultdict[tuple[str, str, str], list[dict[str, Any]]] = defaultdict(list)
-        for event in events if names else ():
+        for event in events:
             if isinstance(event, Event) and event.values:
                 for name, value in event.values.items():
                     # An invalid value is left as it is, to be rejected alone.
-                    if name in names and value is not None and abs(value) <= MAX_MAGNITUDE:
+                    if name in self._names and value is not None and self._is_valid(name, value):
                         groups[name, str(event.unit), str(event.variant)].append(event.values)
         return [
             (name, samples)

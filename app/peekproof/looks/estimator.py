@@ -226,9 +226,13 @@ class PairedRate(_Paired):
     degree = 2
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
-        n, control, net, _, _, changed = samples[0].sums
+        """Once a score is the share of several samples, the pairs are scores from 0 to 1."""
+        n, control, net, squares, cross, changed = samples[0].sums
         lost = (changed - net) / 2
-        return PairedRates(n, control - lost, lost, changed - lost)
+        rates = PairedRates(n, control - lost, lost, changed - lost)
+        # Only 0 and 1 are their own squares.
+        shares = (control != squares) | (net != 2 * cross + changed)
+        return BoundedPairs(samples[0], (0, 1), shares, rates) if shares.any() else rates
 
 
 class PairedMean(_Paired):

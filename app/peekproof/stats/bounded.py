@@ -27,7 +27,7 @@ class BoundedPairs(Evidence):
         self._scores, self._within, self._unbounded = scores, within, unbounded
         self._reach, self._n = scores[1] - scores[0], sample.n
         self._control, self._gap = sample.mean(0), sample.mean(1)
-        self._own, self._spread = sample.spread([1.0])[0], sample.spread([0.0, 1.0])[0]
+        self._own, self._spread = (abs(sample.scatter(w, w)) for w in ([1.0], [0.0, 1.0]))
         self._cross = sample.scatter([1.0], [0.0, 1.0])
         self.ready = np.where(within, self._n >= _FEWEST_PAIRS, unbounded.ready)
 

@@ -186,7 +186,7 @@ def _check_amount(name: str, value: Value, amount: float) -> None:
         raise _RejectedError(
             f"{name!r} must be a finite number within ±{MAX_MAGNITUDE:g}, not {amount}."
         )
-    if value.zero_or_one:
+    if value.zero_or_one and not (value.averaged and 0 < amount < 1):
         raise _RejectedError(f"{name!r} is binary: send 0 or 1, not {amount:g}.")
 
 

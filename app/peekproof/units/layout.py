@@ -22,6 +22,8 @@ class Value:
     longest: int = 0
     adds_up: bool = False
     zero_or_one: bool = False
+    averaged: bool = False
+    """Whether it may be the mean of several samples, and so for a rate any share."""
     heard: Counter = Count.WINDOWED_VALUES
     late: Counter = Count.LATE_UNITS
     late_bit: int = 1
@@ -87,6 +89,7 @@ class Layout:
             value.longest = max(value.windows, default=0)
             value.adds_up = bool(value.windows) and not only_binary
             value.zero_or_one = bool(value.readers) and not value.windows and only_binary
+            value.averaged = self.paired and not self.older
 
     def _track(self, metric: Metric) -> None:
         if track := metric.track:

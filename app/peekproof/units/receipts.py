@@ -40,7 +40,8 @@ def receipt_of(fates: list[Fate], faults: list[Fault], warnings: list[str]) -> R
         warnings = [
             *warnings,
             "Some events contradict earlier ones, and a unit's first variant and value stand. "
-            "To add values up, register the metric with a window and give each value its own id.",
+            "To add values up, register the metric with a window and give each value its own id. "
+            "To average samples in a paired design, send a unit's in one request.",
         ]
     return Receipt(
         accepted, duplicates, conflicts, after_stop, rejected, faults[:MAX_FAULTS], warnings
