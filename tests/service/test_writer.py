@@ -3,7 +3,7 @@ import threading
 
 from peekproof.service.ingestion import Ingestion
 from peekproof.service.writer import Writer
-from peekproof.store import journal, units
+from peekproof.store import journal, prefixes
 from peekproof.units.records import Fate
 from tests.live import REVENUE, at
 
@@ -13,7 +13,8 @@ def exposures(numbers):
 
 
 def test_other_experiments_are_written_while_one_reads_its_units(register, monkeypatch):
-    monkeypatch.setattr(units, "_PAGE", 10)
+    monkeypatch.setattr(prefixes, "_PAGE", 16)
+    monkeypatch.setattr(prefixes, "_PAGES_AT_ONCE", 1)
     large, small = register(), register()
     large.send(exposures(range(1500)))
     answered = []

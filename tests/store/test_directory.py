@@ -7,6 +7,7 @@ from sqlalchemy import event, exc
 
 from peekproof.store import tables, units
 from peekproof.store.directory import Directory
+from peekproof.store.prefixes import of_keys
 from peekproof.units import intake
 from tests.live import PURCHASE, Rig, at
 
@@ -19,18 +20,18 @@ def test_every_added_key_is_found_through_merges():
     random, directory, keys = Random(0), Directory(), []
     for size in [1, 3000, 1, 1, 50_000, 7, 2500, 0, 400]:
         new = [random.randbytes(16) for _ in range(size)]
-        directory.add(new, range(len(keys), len(keys) + size), len(keys) + size)
+        directory.add(of_keys(new))
         keys += new
         wanted = sorted(random.sample(range(len(keys)), min(len(keys), 200)))
-        assert set(directory.candidates([keys[number] for number in wanted])) >= set(wanted)
-    assert len(directory.candidates([random.randbytes(16) for _ in range(1000)])) < 3
+        assert set(directory.candidates(of_keys(keys[n] for n in wanted))) >= set(wanted)
+    assert len(directory.candidates(of_keys([random.randbytes(16_000)]))) < 3
 
 
 @pytest.mark.parametrize("prefix", [b"\x00" * 8, b"\x80" * 8, b"\xff" * 8])
 def test_keys_with_one_prefix_are_all_candidates(prefix):
     directory, keys = Directory(), [prefix + bytes([number]) * 8 for number in range(5)]
-    directory.add([*keys, b"\x40" * 16], range(6), 6)
-    assert directory.candidates(keys[:1]) == [0, 1, 2, 3, 4]
+    directory.add(of_keys([*keys, b"\x40" * 16]))
+    assert directory.candidates(of_keys(keys[:1])) == [0, 1, 2, 3, 4]
 
 
 def test_units_whose_keys_collide_in_memory_stay_apart(database, monkeypatch):

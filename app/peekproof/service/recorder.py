@@ -68,7 +68,7 @@ class Recorder:
     def __init__(self, database: Database, clock: Clock = wall_clock) -> None:
         self.database = database
         self.clock = clock
-        self._units = units.UnitStore()
+        self._units = units.UnitStore(writes=True)
 
     def register(
         self, registration: Registration, plan: Plan, rule: Rule, request: str = ""

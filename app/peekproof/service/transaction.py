@@ -119,7 +119,6 @@ class Transaction:
         done = [(self.rows[e], w, w.command) for e, w in self.works.items() if w.command]
         soonest = save_units(self.writes, {row.experiment: work.ledger for row, work, _ in done})
         for row, work, _ in done:
-            self._units.note_created(row.experiment, work.ledger)
             if row.unindexed is not None:
                 row.unindexed += row.head.units - self._sizes[row.experiment]
             row.seq += 1
@@ -136,6 +135,8 @@ class Transaction:
         if self._turn:
             self._turn.on_storing()
         self.writes.send()
+        for row, work, _ in done:
+            self._units.note_created(self.connection, row.experiment, work.ledger)
         self._units.saw(row for row, *_ in done)
 
     def analyse(self, work: Work) -> None:

@@ -5,15 +5,14 @@ ingestion. Instead each process keeps 8 bytes a unit: the start of its key, then
 are only hints. The unit's row confirms them, so an erased or expired unit needs no invalidation.
 """
 
-from collections.abc import Iterable
-
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import NDArray
+
+from peekproof.store.prefixes import Prefixes
 
 _Words = NDArray[np.uint64]
 
 _NUMBER = np.uint64(0xFFFF_FFFF)
-_PREFIX = ~_NUMBER
 _GROWTH = 8
 _SHORT_RUN = 2048
 _LONG_RUN = 2_000_000
@@ -27,19 +26,21 @@ class Directory:
         """Every unit with a lower number has been added."""
         self._runs: list[_Words] = []
 
-    def add(self, keys: Iterable[bytes], numbers: ArrayLike, size: int) -> None:
-        run = _prefixes(keys) | np.asarray(numbers, np.uint64)
+    def add(self, prefixes: Prefixes) -> None:
+        """Takes those of the next units."""
+        run = _words(prefixes)
+        run |= np.arange(self.size, self.size + len(run), dtype=np.uint64)
         run.sort()
         while self._runs and len(self._runs[-1]) < min(len(run) * _GROWTH + _SHORT_RUN, _LONG_RUN):
             run = np.concatenate((self._runs.pop(), run))
             run.sort(kind="stable")
         if len(run):
             self._runs.append(run)
-        self.size = size
+        self.size += len(prefixes)
 
-    def candidates(self, keys: Iterable[bytes]) -> list[int]:
-        """The numbers of all units with one of these keys, and rarely of another."""
-        wanted = _prefixes(keys)
+    def candidates(self, sought: Prefixes) -> list[int]:
+        """The numbers of all units with one of these prefixes."""
+        wanted = _words(sought)
         wanted.sort()
         found: set[int] = set()
         for run in self._runs:
@@ -52,5 +53,5 @@ class Directory:
         return sorted(found)
 
 
-def _prefixes(keys: Iterable[bytes]) -> _Words:
-    return np.frombuffer(b"".join(keys), np.uint64)[::2] & _PREFIX
+def _words(prefixes: Prefixes) -> _Words:
+    return np.left_shift(prefixes, 32, dtype=np.uint64)

@@ -74,12 +74,12 @@ def first_unit_id(experiment: int) -> int:
     return experiment << 32
 
 
+_UNIT_ID = BigInteger().with_variant(Integer, "sqlite")
+
 units = Table(
     "units",
     metadata,
-    Column(
-        "id", BigInteger().with_variant(Integer, "sqlite"), primary_key=True, autoincrement=False
-    ),
+    Column("id", _UNIT_ID, primary_key=True, autoincrement=False),
     Column("ends", BigInteger),
     Column("due", BigInteger),
     Column("turn", BigInteger),
@@ -97,6 +97,14 @@ for deadline in ("ends", "due"):
         sqlite_where=pending,
         postgresql_where=pending,
     )
+
+# The first bytes of the keys of a run of units, from which a directory is loaded.
+prefix_pages = Table(
+    "prefix_pages",
+    metadata,
+    Column("first_unit", _UNIT_ID, primary_key=True, autoincrement=False),
+    Column("prefixes", LargeBinary, nullable=False),
+)
 
 # The windowed values of units that have too many for their own rows.
 unit_values = Table(

@@ -5,11 +5,10 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from secrets import token_bytes
 
-import numpy as np
 from msgspec import msgpack
-from sqlalchemy import Column, ColumnElement, Connection, delete, func, select, text, tuple_, update
+from sqlalchemy import Column, ColumnElement, Connection, delete, func, select, tuple_, update
 
-from peekproof.store import bulk, journal
+from peekproof.store import bulk, journal, prefixes
 from peekproof.store.directory import Directory
 from peekproof.store.tables import first_unit_id, memberships, unit_values, units
 from peekproof.store.unit_values import read_unit
@@ -20,20 +19,12 @@ from peekproof.units.records import Unit
 _PAGE = 25_000
 _MOST_UNITS_IN_MEMORY = 100_000_000
 
-# One row for a whole page: fetching a row a unit would take several times as long.
-_KEYS_AND_IDS = {
-    dialect: text(f"SELECT {aggregates} FROM units WHERE id BETWEEN :first AND :last")
-    for dialect, aggregates in {
-        "sqlite": "group_concat(hex(key), ''), group_concat(id)",
-        "postgresql": "encode(string_agg(key, ''), 'hex'), string_agg(CAST(id AS text), ',')",
-    }.items()
-}
-
 
 class UnitStore:
-    """Used by one thread, and only while it holds the experiments' locks."""
+    """Used by one thread. If it `writes`, then only while it holds the experiments' locks."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, writes: bool = False) -> None:
+        self._writes = writes
         self._directories: OrderedDict[int, Directory] = OrderedDict()
         self._last_seen: dict[int, tuple[int, int]] = {}
 
@@ -57,14 +48,11 @@ class UnitStore:
         self._last_seen.update((row.experiment, (row.seq, row.head.logged_at)) for row in rows)
 
     def catch_up(self, connection: Connection, experiment: int, size: int) -> bool:
-        """Reads a page of the units that memory lacks. Returns whether it now has all `size`."""
+        """Reads some of the units that memory lacks. Returns whether it now has all `size`."""
         directory = self._directory(experiment, size)
         if directory.size < size:
-            base, end = first_unit_id(experiment), min(directory.size + _PAGE, size)
-            span = {"first": base + directory.size, "last": base + end - 1}
-            keys, ids = connection.execute(_KEYS_AND_IDS[connection.dialect.name], span).one()
-            numbers = np.fromstring(ids or "", np.int64, sep=",") - base
-            directory.add([bytes.fromhex(keys or "")], numbers, end)
+            start, mend = directory.size, self._writes
+            directory.add(prefixes.read(connection, experiment, start, size, mend=mend))
         return directory.size == size
 
     def load(
@@ -83,7 +71,8 @@ class UnitStore:
                 while not self.catch_up(connection, experiment, size):
                     pass
                 base = first_unit_id(experiment)
-                ids += [base + number for number in self._directories[experiment].candidates(keys)]
+                numbers = self._directories[experiment].candidates(prefixes.of_keys(keys))
+                ids += [base + number for number in numbers]
         found: dict[int, dict[bytes, Unit]] = {
             experiment: {} for experiment in {*wanted, *numbered}
         }
@@ -93,11 +82,14 @@ class UnitStore:
                 found[experiment][key] = read_unit(connection, experiment, state)
         return found
 
-    def note_created(self, experiment: int, ledger: Ledger) -> None:
+    def note_created(self, connection: Connection, experiment: int, ledger: Ledger) -> None:
+        """Called once they have been written."""
+        keys, size = ledger.created_keys, ledger.head.units
+        before, directory = size - len(keys), self._directories.get(experiment)
+        prefixes.store_filled(connection, experiment, before, size)
         # Another experiment in this transaction may have pushed the directory out of memory.
-        if (directory := self._directories.get(experiment)) and (keys := ledger.created_keys):
-            size = ledger.head.units
-            directory.add(keys, np.arange(size - len(keys), size), size)
+        if keys and directory and directory.size == before:
+            directory.add(prefixes.of_keys(keys))
 
     def forget(self, experiments: Iterable[int]) -> None:
         """After a failed transaction, memory may list units that were never stored."""
@@ -146,18 +138,21 @@ class UnitsInDatabase:
         unit.stored_apart = 0
         self.connection.execute(delete(unit_values).where(unit_values.c.unit == id))
         self._unlist(units.c.id == id)
+        prefixes.scramble(self.connection, [id])
         erased = {"key": token_bytes(16), "state": msgpack.encode(unit)}
         self.connection.execute(update(units).where(units.c.id == id).values(erased))
 
     def drop(self, expired: Iterable[Unit]) -> None:
         if ids := [first_unit_id(self.experiment) + unit.number for unit in expired]:
             self._delete(lambda id: id.in_(ids))
+            prefixes.scramble(self.connection, ids)
 
     def drop_some(self) -> bool:
         """Deletes a page of them, and says whether there were any."""
         base, end = first_unit_id(self.experiment), first_unit_id(self.experiment + 1)
         mine = units.c.id.between(base, end - 1)
         first = self.connection.scalar(select(func.min(units.c.id)).where(mine))
+        prefixes.drop(self.connection, self.experiment)
         if first is not None:
             self._delete(lambda id: id.between(first, min(first + _PAGE, end) - 1))
         return first is not None
