@@ -16,6 +16,12 @@ ADMIN_KEY = "test-admin-key"
 PEEKPROOF = str(Path(sys.executable).with_name("peekproof"))
 
 
+def peak_memory(pid):
+    """The most that a process has held resident, in MB. None once it has ended."""
+    found = re.search(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
+    return found and int(found[1]) * 1024 / 1e6
+
+
 class Server:
     """`client` talks to it as an admin, and `env` points commands at it."""
 
@@ -68,9 +74,7 @@ class Server:
         self.process.wait()
 
     def peak_memory(self):
-        """The most that it has held resident, in MB."""
-        status = Path(f"/proc/{self.process.pid}/status").read_text()
-        return int(re.search(r"VmHWM:\s*(\d+)", status)[1]) * 1024 / 1e6
+        return peak_memory(self.process.pid)
 
     def run(self, *arguments, **options):
         """Runs a `peekproof` command against this server."""

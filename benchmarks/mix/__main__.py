@@ -1,83 +1,99 @@
-"""`python -m benchmarks.mix`: needs Linux, and PostgreSQL's server programs."""
+"""`python -m benchmarks.mix`: needs Linux, `wrk`, PostgreSQL's server programs and PgBouncer."""
 
 import argparse
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
+from functools import partial
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
 
-from benchmarks.mix import latency
-from benchmarks.mix.company import BATCH, BOT, BOTS_VALUES, Company, serving
+from benchmarks.mix import latency, safety, scale
+from benchmarks.mix.company import BATCH, BOT, BOTS_VALUES, CONNECTIONS, Company
+from benchmarks.speed.servers import rest, server_of
 from tests.postgres import Cluster
 
 _TURNS = 3
+_WAYS = f"in batches of {BATCH}", f"singly, {CONNECTIONS} connections", "singly, one connection"
+
+Line = tuple[str, str, str]
+"""What was measured, the figure, and the goal."""
 
 
 def measure(name: str, new_url: Callable[[], str], folder: str, options: argparse.Namespace):
+    start = time.monotonic()
+    lines = [
+        *_company(name, new_url, folder, options),
+        *scale.measure(new_url, folder, options.scale),
+        safety.under_faults(name, folder),
+    ]
+    print(f"\n| Measure | {name} | Goal |\n|---|---|---|")
+    for line in lines:
+        print(f"| {' | '.join(line)} |")
+    print(f"\nThat took {time.monotonic() - start:.0f} s.", flush=True)
+
+
+def _company(
+    name: str, new_url: Callable[[], str], folder: str, options: argparse.Namespace
+) -> Iterator[Line]:
     def scaled(size: int) -> int:
         return max(1, round(size * options.scale))
 
+    # Each with its release, its experiments, and how much makes a turn of each of the `_WAYS`.
+    columns = {
+        "1 experiment": (None, (1, 0), (scaled(30), 2, scaled(300))),
+        "100 + 200": (None, (100, 200), (scaled(30), 2, scaled(300))),
+    }
+    if options.against:
+        columns["0.2.0, 1 experiment"] = options.against, *columns["1 experiment"][1:]
+        columns["0.2.0, 100 + 200"] = options.against, (100, 200), (1, 6, scaled(20))
+    releases, sizes, amounts = zip(*columns.values(), strict=True)
     with ExitStack() as stack:
-
-        def company(running: int, stopped: int, release: Path | None = None) -> Company:
-            server = stack.enter_context(serving(new_url(), folder, release))
-            return Company(server, running, stopped, scaled(20_000))
-
-        one, many = company(1, 0), company(100, 200)
-        # Each with how many batches, and single outcomes, make a turn.
-        columns = {"1 experiment": (one, 30, 300), "100 + 200": (many, 30, 300)}
-        if options.against:
-            columns["0.2.0, 1 experiment"] = company(1, 0, options.against), 30, 300
-            columns["0.2.0, 100 + 200"] = company(100, 200, options.against), 1, 20
-        for each, *_ in columns.values():
-            each.rest()
-        print(f"\n| {name} | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
-        for label, size in ((f"In batches of {BATCH}", BATCH), ("Sent singly", 1)):
+        servers = [stack.enter_context(server_of(each, new_url(), folder)) for each in releases]
+        with ThreadPoolExecutor(len(servers)) as pool:
+            companies = list(pool.map(lambda s, n: Company(s, *n, scaled(20_000)), servers, sizes))
+        for server in servers:
+            rest(server)
+        print(f"\n| {name}, an outcome | {' | '.join(columns)} |\n|---|{'---|' * len(columns)}")
+        for at, way in enumerate(_WAYS):
             turns = [
-                [
-                    _turn(each, scaled(batches if size > 1 else singles), size)
-                    for each, batches, singles in columns.values()
-                ]
+                [_turn(each, at, own[at]) for each, own in zip(companies, amounts, strict=True)]
                 for _ in range(_TURNS)
             ]
-            cells = (
-                f"{cpu:,.0f} µs, {disk:,.0f} B, {rate:,.0f}/s"
-                for cpu, disk, rate in np.mean(turns, axis=0)
-            )
-            print(f"| {label} | {' | '.join(cells)} |", flush=True)
-
-        for each, *_ in columns.values():
-            if each not in (one, many):
-                each.server.kill()
-        seconds = max(3, 15 * options.scale)
-        many.add_bot(scaled(BOTS_VALUES))
-        cpu, disk = many.cost(lambda: many.send(50, 1, BOT))
-        print(f"\nThe bot's next outcome, in 30 experiments: {cpu / 1000:.1f} ms, {disk:,.0f} B")
-        many.rest()
-        idle = latency.assignments(many, seconds)
-        loaded = latency.under_load(many, seconds, scaled(400_000))
-        for label, (median, slow) in (("alone", idle), ("under the mix", loaded)):
-            print(f"Assignment {label}: median {median:.1f} ms, 99th percentile {slow:.1f} ms")
-        print(f"Peak memory: {many.server.peak_memory():.0f} MB", flush=True)
+            one, many, *old = figures = np.mean(turns, axis=0)
+            cells = (f"{cpu:,.0f} µs, {disk:,.0f} B, {rate:,.0f}/s" for cpu, disk, rate in figures)
+            print(f"| Sent {way} | {' | '.join(cells)} |", flush=True)
+            cpu, disk, _ = many / one
+            yield f"100 + 200 against 1, {way}", f"processor {cpu:.2f}×, disk {disk:.2f}×", "2×"
+            if old:
+                yield f"Rate against 0.2.0's, {way}", f"{many[2] / old[1][2]:.1f}×", "20×"
+        for server in (servers[0], *servers[2:3]):
+            server.kill()
+        if options.against:
+            yield safety.through_an_upgrade(companies[3])
+        yield from _beside_a_bot(companies[1], max(3, 15 * options.scale), scaled)
 
 
-def _turn(company: Company, requests: int, size: int) -> tuple[float, float, float]:
-    """An outcome's processor time and disk, and the rate from one connection."""
-    seconds = 0.0
+def _turn(company: Company, way: int, amount: int) -> tuple[float, float, float]:
+    send = partial(company.send, size=BATCH), company.send_at_once, partial(company.send, size=1)
+    return company.cost(partial(send[way], amount))
 
-    def send() -> int:
-        nonlocal seconds
-        start = time.perf_counter()
-        events = company.send(requests, size)
-        seconds = time.perf_counter() - start
-        return events
 
-    return *company.cost(send), requests * size / seconds
+def _beside_a_bot(company: Company, seconds: float, scaled: Callable[[int], int]) -> Iterator[Line]:
+    company.add_bot(scaled(BOTS_VALUES))
+    cpu, disk, _ = company.cost(lambda: company.send(50, 1, BOT))
+    yield "A bot's next outcome, in 30 experiments", f"{cpu / 1000:.1f} ms, {disk:,.0f} B", ""
+    rest(company.server)
+    _, idle = latency.assignments(company, seconds)
+    _, loaded = latency.under_load(company, seconds, scaled(400_000))
+    figure = f"{loaded:.1f} ms against {idle:.1f} ms: {loaded / idle:.1f}×"
+    yield "Assignment's 99th percentile, under the mix and idle", figure, "5×"
+    yield "Peak memory under the mix", f"{company.server.peak_memory():.0f} MB", ""
 
 
 def main():

@@ -1,21 +1,20 @@
 """A server with a company's experiments and people, and what its work costs."""
 
 import json
-import os
-import sys
 import time
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from collections.abc import Callable
 from datetime import UTC, datetime, timedelta
 from itertools import count
-from pathlib import Path
 from random import Random
 
+from benchmarks.speed.load import single_events
+from benchmarks.speed.servers import processor_seconds
 from benchmarks.speed.yardstick import disk_bytes
 from tests.server import Server
 
 BATCH = 500
-EXPOSED_SHARE = 0.1
+CONNECTIONS = 16
+ONE_EXPOSED_IN = 10
 EXPERIMENTS_A_PERSON = 3
 BOT, BOTS_VALUES, BOTS_EXPERIMENTS = "bot", 15_000, 30
 
@@ -52,9 +51,7 @@ class Company:
         now, random = _ago(timedelta()), self._random
         return [
             {
-                "unit": unit
-                or f"{'exposed' if random.random() < EXPOSED_SHARE else 'other'}"
-                f"-{random.randrange(self.people)}",
+                "unit": unit or f"person-{random.randint(1, self.people * ONE_EXPOSED_IN)}",
                 "values": {"revenue": random.randrange(1, 200)},
                 "id": next(self._ids),
                 "time": now,
@@ -74,59 +71,37 @@ class Company:
             self.post(f"/v1/experiments/{key}/events", exposure)
         self.send(values // BATCH, BATCH, BOT)
 
-    def cost(self, work: Callable[[], int]) -> tuple[float, float]:
-        """Microseconds of processor time, and bytes of database, for each event that `work` sends.
+    def send_at_once(self, seconds: int) -> float:
+        """Single outcomes on many connections. Returns how many."""
+        (outcome,) = self.outcomes(1, "person-$number")
+        body, people = json.dumps(outcome | {"id": "$unit"}), self.people * ONE_EXPOSED_IN
+        rate, _ = single_events(self.client, "/v1/events", body, seconds, people, CONNECTIONS)
+        return rate * seconds
+
+    def cost(self, work: Callable[[], float]) -> tuple[float, float, float]:
+        """For each event that `work` sends, microseconds of processor time and bytes; and the rate.
 
         The time is the server's and its database connections', background work included.
         """
         url = self.server.env["PEEKPROOF_DATABASE_URL"]
-        disk, seconds = disk_bytes(url), self._seconds()
+        disk, busy, start = disk_bytes(url), processor_seconds(self.server), time.perf_counter()
         events = work()
-        return (self._seconds() - seconds) * 1e6 / events, (disk_bytes(url) - disk) / events
-
-    def rest(self) -> None:
-        """Waits for the background work that the set-up has left."""
-        for _ in range(60):
-            before = self._seconds()
-            time.sleep(1)
-            if self._seconds() - before < 0.04:
-                return
+        rate = events / (time.perf_counter() - start)
+        micros = (processor_seconds(self.server) - busy) * 1e6 / events
+        return micros, (disk_bytes(url) - disk) / events, rate
 
     def _enrol(self, keys: list[str], ago: timedelta) -> None:
         members: dict[str, list[dict]] = {key: [] for key in keys}
-        for person in range(self.people):
+        for person in range(1, self.people + 1):
             for key in self._random.sample(keys, min(EXPERIMENTS_A_PERSON, len(keys))):
                 variant = self._random.choice(["control", "green"])
                 members[key].append(
-                    {"unit": f"exposed-{person}", "variant": variant, "time": _ago(ago)}
+                    {"unit": f"person-{person}", "variant": variant, "time": _ago(ago)}
                 )
         for key, exposures in members.items():
             self.register(key)
             self.post(f"/v1/experiments/{key}/events", exposures)
 
-    def _seconds(self) -> float:
-        database = self.server.env["PEEKPROOF_DATABASE_URL"].rpartition("/")[2]
-        ticks = 0
-        for process in Path("/proc").glob("[0-9]*"):
-            with suppress(OSError):
-                ours = int(process.name) == self.server.process.pid
-                if ours or f"postgres {database} ".encode() in (process / "cmdline").read_bytes():
-                    fields = (process / "stat").read_text().rpartition(")")[2].split()
-                    ticks += int(fields[11]) + int(fields[12])
-        return ticks / os.sysconf("SC_CLK_TCK")
-
 
 def _ago(span: timedelta) -> str:
     return (datetime.now(UTC) - span).isoformat()
-
-
-@contextmanager
-def serving(url: str, folder: str, release: Path | None) -> Iterator[Server]:
-    """This checkout's server, or that of 0.2.0 from its source in `release`."""
-    server = Server(url, folder)
-    if release:
-        start = "from app.cli.main import main; main()"
-        server.command[:1] = [sys.executable, "-P", "-c", start]
-        server.env["PYTHONPATH"] = str(release)
-    with server:
-        yield server

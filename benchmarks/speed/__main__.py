@@ -1,9 +1,12 @@
 """`python -m benchmarks.speed`: needs Linux, `wrk`, and PostgreSQL's server programs."""
 
 import argparse
+import os
+from itertools import count
+from pathlib import Path
 from tempfile import TemporaryDirectory
 
-from benchmarks.speed import product
+from benchmarks.speed import product, release, replays
 from tests.postgres import Cluster
 
 
@@ -30,9 +33,11 @@ def report(name, units, base, ours):
         "Status while batches flow": f"p99 {ms('status p99')}",
         "200 statuses in one list call": ms("list"),
         "Disk for a unit with one value": f"{ours['disk']:.0f} B against {base['disk']:.0f} B",
-        f"Peak memory at {many} units": f"{ours['memory']:.0f} MB",
+        f"Peak memory at {many} units": (
+            f"{ours['memory']:.0f} MB; {ours['memory assigning']:.0f} MB once it assigns too"
+        ),
         f"Longest wait while {units:,} windows close": ms("closing stall"),
-        f"First event after a restart, at {many}": f"{ours['first event']:.1f} s",
+        f"First event after a restart, at {many}": f"{ours['first event']:.2f} s",
         "Longest wait for another experiment meanwhile": ms("restart stall"),
     }
     print(f"\n| Measure | {name} |\n|---|---|")
@@ -40,23 +45,40 @@ def report(name, units, base, ours):
         print(f"| {measure} | {figure} |", flush=True)
 
 
+def report_against(name, rows):
+    print(f"\n| Measure | {name} | Release 0.2.0 | Speed |\n|---|---|---|---|")
+    for measure, ours, theirs, ratio in rows:
+        print(f"| {measure} | {ours} | {theirs} | {ratio:.2f}× |", flush=True)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--units", type=int, default=1_000_000, help="how many to prefill")
     parser.add_argument("--seconds", type=int, default=10, help="for each run of single events")
-    parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
-    options = parser.parse_args()
+    parser.add_argument("--only", choices=["SQLite", "PostgreSQL", "replay"])
+    parser.add_argument("--against", type=Path, help="a checkout of release 0.2.0, to run beside")
+    parser.add_argument("--no-baseline", action="store_true", help="only the rows of --against")
+    options, numbers = parser.parse_args(), count()
+    if not options.against and (options.no_baseline or options.only == "replay"):
+        parser.error("there is nothing to run without --against")
+    sizes = options.units, options.seconds
 
-    def run(name, baseline_url, url):
-        figures = product.measure(baseline_url, url, folder, options.units, options.seconds)
-        report(name, options.units, *figures)
+    def run(name, new_url):
+        if not options.no_baseline:
+            report(name, options.units, *product.measure(new_url(), new_url(), folder, *sizes))
+        if options.against:
+            report_against(name, release.measure(options.against, new_url, folder, *sizes))
 
     with TemporaryDirectory() as folder:
-        if options.only != "PostgreSQL":
-            run("SQLite", f"sqlite:///{folder}/baseline.db", f"sqlite:///{folder}/peekproof.db")
-        if options.only != "SQLite":
+        if options.only in (None, "SQLite"):
+            run("SQLite", lambda: f"sqlite:///{folder}/{next(numbers)}.db")
+        if options.only in (None, "PostgreSQL"):
+            # A database's processes are found by its name, which no other cluster may use.
             with Cluster() as cluster:
-                run("PostgreSQL", cluster.new_database(), cluster.new_database())
+                run("PostgreSQL", lambda: cluster.new_database(f"s{os.getpid()}x{next(numbers)}"))
+        if options.against and options.only in (None, "replay"):
+            row = replays.measure(options.against, Path(folder), options.units * 2 // 5)
+            report_against("This checkout", [row])
 
 
 if __name__ == "__main__":

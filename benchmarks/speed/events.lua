@@ -1,9 +1,9 @@
--- One new unit a request. Arguments: path, body, how many experiments, a prefix for unit ids.
-local path, body, experiments, prefix
+-- One new unit a request. Arguments: path, body, the greatest $number, a prefix for unit ids.
+local path, body, numbers, prefix
 local sent = 0
 
 function init(args)
-  path, body, experiments, prefix = args[1], args[2], tonumber(args[3]), args[4]
+  path, body, numbers, prefix = args[1], args[2], tonumber(args[3]), args[4]
 end
 
 function request()
@@ -13,7 +13,7 @@ function request()
     unit = unit,
     variant = math.random() < 0.5 and "control" or "green",
     value = math.random() < 0.1 and "1" or "0",
-    experiment = tostring(math.random(experiments)),
+    number = tostring(math.random(numbers)),
   }
   return wrk.format("POST", (path:gsub("%$(%a+)", fields)), nil, (body:gsub("%$(%a+)", fields)))
 end

@@ -14,8 +14,8 @@ BATCH = 5000
 BATCH_CONNECTIONS = 2
 
 
-def single_events(client, path, event, seconds, experiments=1, connections=64):
-    """Events a second and the 99th percentile in ms."""
+def single_events(client, path, event, seconds, numbers=1, connections=64):
+    """Events a second and the 99th percentile in ms. `$number` is random, up to `numbers`."""
     command = [
         "wrk",
         "-t1",
@@ -27,7 +27,7 @@ def single_events(client, path, event, seconds, experiments=1, connections=64):
     ]
     command += ["-H", "Content-Type: application/json"]
     command += ["-H", f"Authorization: {client.headers.get('Authorization', 'none')}"]
-    command += [str(client.base_url), "--", path, event, str(experiments), secrets.token_hex(8)]
+    command += [str(client.base_url), "--", path, event, str(numbers), secrets.token_hex(8)]
     output = subprocess.run(command, capture_output=True, text=True, check=True).stdout
     rate, p99, failed = output.splitlines()[-1].split()
     if int(failed):
@@ -35,7 +35,7 @@ def single_events(client, path, event, seconds, experiments=1, connections=64):
     return float(rate), float(p99)
 
 
-def make_batches(event, count):
+def make_batches(event, count, size=BATCH):
     """Bodies of new units with random ids, from a template of one event."""
     shapes = [
         Template(event).safe_substitute(variant=variant, value=value).split("$unit")
@@ -44,7 +44,7 @@ def make_batches(event, count):
     ]
 
     def batch():
-        events = (random.randbytes(16).hex().join(s) for s in random.choices(shapes, k=BATCH))
+        events = (random.randbytes(16).hex().join(s) for s in random.choices(shapes, k=size))
         return f"[{','.join(events)}]".encode()
 
     return [batch() for _ in range(count)]

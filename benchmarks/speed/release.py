@@ -1,0 +1,81 @@
+"""Measures this checkout beside release 0.2.0. The two take turns at every row."""
+
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack
+from datetime import UTC, datetime, timedelta
+from functools import partial
+from pathlib import Path
+from statistics import median
+
+from benchmarks.speed import load, product, servers
+from tests.server import Server
+
+_STATUSES = 100
+_SMALL = 1000
+
+
+def measure(
+    release: Path, new_url: Callable[[], str], folder: str, units: int, seconds: int
+) -> Iterator[tuple[str, str, str, float]]:
+    """Each row's name, our figure, 0.2.0's, and how many times as fast we are."""
+    # Its windows are open, so 0.2.0's work of closing them is not counted against it.
+    recently = datetime.now(UTC) - timedelta(hours=1)
+    windowed = product.timed(recently.isoformat())
+    with ExitStack() as stack:
+        both = [
+            stack.enter_context(servers.server_of(r, new_url(), folder)) for r in (None, release)
+        ]
+        for server in both:
+            product.register_all(server.client, units, many=0)
+            for path, event in ((product.BIG, product.EVENT), (product.WINDOWS, windowed)):
+                product.fill(server.client, path, event, units)
+            (few,) = load.make_batches(windowed, 1, _SMALL)
+            server.client.post(f"{product.FEW_WINDOWS}/events", content=few).raise_for_status()
+
+        def singles(client):
+            rate, _ = load.single_events(client, f"{product.BIG}/events", product.EVENT, seconds)
+            return rate, rate * seconds
+
+        def batches(path, event, client):
+            return product.send_round(client, path, event), product.ROUND * load.BATCH
+
+        for name, send in {
+            "Single events, 64 connections": singles,
+            "Batches of 5,000": partial(batches, product.BIG, product.EVENT),
+            "Batches with a window": partial(batches, product.WINDOWS, windowed),
+        }.items():
+            figures = product.in_turns(*(partial(_cost, server, send) for server in both))
+            cells = (f"{rate:,.0f}/s, {micros:.3g} µs" for rate, micros in figures)
+            yield name, *cells, figures[0][0] / figures[1][0]
+
+        for name, path in {
+            f"Status past {units:,} units": product.BIG,
+            f"Windowed status at {_SMALL:,} units": product.FEW_WINDOWS,
+            f"Windowed status past {units:,} units": product.WINDOWS,
+        }.items():
+            for label, poll in (("", _status), (", after an event", _status_after_an_event)):
+                ours, theirs = product.in_turns(
+                    *(partial(poll, each.client, path) for each in both)
+                )
+                yield name + label, f"{ours:.2f} ms", f"{theirs:.2f} ms", theirs / ours
+
+
+def _cost(server: Server, send) -> tuple[float, float]:
+    """The rate, and an event's microseconds of processor time."""
+    before = servers.processor_seconds(server)
+    rate, events = send(server.client)
+    servers.rest(server)
+    return rate, (servers.processor_seconds(server) - before) * 1e6 / events
+
+
+def _status(client, path: str) -> float:
+    return load.median_ms(client, f"{path}/status", _STATUSES)
+
+
+def _status_after_an_event(client, path: str) -> float:
+    """One that no cache holds."""
+    times = []
+    for _ in range(9):
+        product.send_one(client, path)
+        times.append(load.milliseconds(client, f"{path}/status"))
+    return median(times)

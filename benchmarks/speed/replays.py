@@ -1,0 +1,45 @@
+"""Times `peekproof replay` on a shop's file, beside release 0.2.0's."""
+
+import json
+import os
+import subprocess
+import time
+from functools import partial
+from pathlib import Path
+
+from benchmarks import routes
+from benchmarks.speed import product, servers
+from tests.server import peak_memory
+
+_BUYERS = 1 / 3
+
+
+def write_shop(folder: Path, events: int) -> None:
+    """Exposures with a segment, then a third as many purchases."""
+    units = round(events / (1 + _BUYERS))
+    exposures, purchases = routes.shop(units)
+    (folder / "shop.csv").write_text(routes.as_csv(exposures + purchases[:: round(1 / _BUYERS)]))
+    (folder / "plan.json").write_text(json.dumps(routes.plan("shop", units)))
+
+
+def measure(release: Path, folder: Path, events: int) -> tuple[str, str, str, float]:
+    """The row's name, our figures, 0.2.0's, and how many times as fast we are."""
+    write_shop(folder, events)
+    figures = product.in_turns(*(partial(_run, each, folder) for each in (None, release)), turns=3)
+    cells = (f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in figures)
+    return f"`replay` of {events:,} windowed events", *cells, figures[1][0] / figures[0][0]
+
+
+def _run(release: Path | None, folder: Path) -> tuple[float, float]:
+    """Seconds, the start included, and the peak of memory in MB."""
+    command, environment = servers.program(release)
+    command += ["replay", "plan.json", "shop.csv", "--through", routes.THROUGH]
+    start, peak = time.perf_counter(), 0.0
+    with subprocess.Popen(
+        command, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL
+    ) as process:
+        while process.poll() is None:
+            peak = peak_memory(process.pid) or peak
+            time.sleep(0.02)
+    assert process.returncode == 0
+    return time.perf_counter() - start, peak
