@@ -34,7 +34,7 @@ def test_values_for_many_experiments_get_one_receipt(api, key, monkeypatch, copi
 
 
 def test_a_file_in_parts_is_checked_whole_and_can_be_sent_again(api, monkeypatch):
-    monkeypatch.setattr(ingestion, "_CSV_ROWS_AT_ONCE", 10)
+    monkeypatch.setattr(ingestion, "_EVENTS_AT_ONCE", 10)
     live, record = Live(api), Ledger.record
 
     def fail_in_the_last_part(ledger, keys, entries):

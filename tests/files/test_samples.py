@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 import peekproof
-from peekproof.offline import replay
+from peekproof.files import spool
 
 SAMPLES = 5
 
@@ -74,7 +74,7 @@ def test_a_binary_sample_that_is_no_share_is_rejected_alone():
 
 
 def test_a_file_is_averaged_however_far_apart_its_samples_lie(monkeypatch):
-    monkeypatch.setattr(replay, "_BATCH", 37)
+    monkeypatch.setattr(spool, "_BATCH", 37)
     scores = draws(100)
     rows = [
         (unit, model, scores[unit, at, sample])

@@ -43,8 +43,13 @@ def checked_file(
     now: int,
     on_progress: Progress = lambda stage, share: None,
     max_rows: float = inf,
+    *,
+    for_batches: bool = False,
 ) -> Iterator[EventFile]:
-    """Reads a path, a body or a frame, or a list of them, or raises with the lines at fault."""
+    """Reads a path, a body or a frame, or a list of them, or raises with the lines at fault.
+
+    `for_batches` makes `spool.batches` quicker, and takes more room.
+    """
     if registration.source != "events":
         raise InvalidInputError("This experiment takes running totals, not events.")
     sources, samples = sources_of(data), Samples(registration) if registration.paired else None
@@ -59,7 +64,7 @@ def checked_file(
             reader = TableEvents(tables, registration, columns)
             spool, chunks, place = reader.spool(samples), reader.read(on_progress), tables.place
         cleanup.enter_context(closing(spool))
-        faults, warnings = _fill(spool, chunks, registration, now, place, max_rows)
+        faults, warnings = _fill(spool, chunks, registration, now, place, max_rows, for_batches)
         if faults:
             detail = "The file has invalid events, so none was taken."
             raise InvalidInputError(detail + (reader.advice if reader else ""), _brief(faults))
@@ -80,6 +85,7 @@ def _fill(
     now: int,
     place: Callable[[int], str],
     max_rows: float,
+    for_batches: bool,
 ) -> tuple[list[Fault], list[str]]:
     intake, linkage = Intake(registration), Linkage()
     # The times of an evaluation follow its test set, which is often ordered by topic.
@@ -98,7 +104,7 @@ def _fill(
             valid = cast(list[Event], events)
             for event in valid if untimed else ():
                 event.time = None
-            spool.add(Rows(lines, valid))
+            spool.add(Rows(lines, valid), batch if for_batches else None)
             linkage.add(valid)
             batch.warnings += Samples(registration).warnings(valid) if registration.paired else []
         if spool.count > max_rows:

@@ -3,6 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 from datetime import datetime, time
+from operator import itemgetter
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import shown
@@ -55,7 +56,7 @@ class Linkage:
 
     def _check_ids(self, spool: Spool) -> list[str]:
         first = next(spool.exposures(), None)
-        unmatched = self._units.difference(unit for unit, _ in spool.exposures())
+        unmatched = self._units.difference(map(itemgetter(0), spool.exposures()))
         if not (first and unmatched):
             return []
         loose = {_loosely(unit): unit for unit in sorted(unmatched)}

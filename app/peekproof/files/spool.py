@@ -1,28 +1,32 @@
 """Puts the events of a file in order, however many there are."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
 from functools import cached_property
 from hashlib import blake2b
-from itertools import groupby, islice
+from itertools import chain, compress, groupby, islice
 from typing import Any, NamedTuple
 
 import msgspec
+import numpy as np
 
 from peekproof.design.registration import Design
 from peekproof.files.cells import shown
 from peekproof.files.samples import Samples
 from peekproof.files.sortedness import BY_VARIANT, Sortedness
 from peekproof.files.tables import LINES_A_FILE
-from peekproof.files.tape import Tape, sorted_on_disk
+from peekproof.files.tape import Sorter, Tape
 from peekproof.timing import to_micros
 from peekproof.units.event import Event
+from peekproof.units.intake import Batch, Intake
+from peekproof.units.records import Entry
 
-_ENCODE = msgspec.json.Encoder().encode
+_ENCODE = msgspec.json.Encoder().encode_lines
 _DECODE = msgspec.json.Decoder(Event).decode
 _NO_TIME = -(2**63)
 _SAMPLED_EVENTS = 100
+_BATCH = 10_000
 
 
 class Rows(NamedTuple):
@@ -48,7 +52,9 @@ class Spool:
     def __init__(
         self, *, made_ids: bool = False, row_units: bool = False, samples: Samples | None = None
     ) -> None:
-        self._rows, self._ids = Tape(), Tape()
+        self._chunks, self._ids = Tape(), Sorter()
+        self._checked = Sorter(tuple[list[bytes], list[Entry]])
+        self._near_misses: dict[str, str] = {}
         self._made_ids, self._samples = made_ids, samples
         self._digest = blake2b(digest_size=8) if row_units else None
         self.sortedness = Sortedness()
@@ -56,21 +62,36 @@ class Spool:
         self.period: tuple[int, int] | None = None
         """The earliest time and the latest."""
 
-    def add(self, rows: Rows) -> None:
-        lines, events = rows
-        times = [to_micros(event.time) if event.time else _NO_TIME for event in events]
-        units = [str(event.unit) for event in events]
-        unexposed = [event.variant is None for event in events]
-        encoded = list(map(_ENCODE, events))
-        self._rows.write(list(zip(times, lines, unexposed, units, encoded, strict=True)))
-        if self._made_ids:
-            self._ids.write([(e.id, line) for line, e in zip(*rows, strict=True) if e.id])
+    def add(self, rows: Rows, checked: Batch | None = None) -> None:
+        """Given what intake made of the rows, `batches` need not ask it again."""
+        lines, events = list(rows.lines), rows.events
+        if checked and not (self._digest or self._samples):
+            times = [_NO_TIME if entry.time is None else entry.time for entry in checked.entries]
+            self._checked.add([times, lines], checked.keys, checked.entries)
+            self._near_misses = checked.near_misses | self._near_misses
+        else:
+            times = [to_micros(event.time) if event.time else _NO_TIME for event in events]
+        units = [f"{event.unit}" for event in events]
+        exposes, encoded = [event.variant is not None for event in events], _ENCODE(events)
+        self._chunks.write((lines, times, units, exposes, encoded))
+        if self._made_ids and (ids := [f"{event.id:0>32}" for event in events if event.id]):
+            halves = np.frombuffer(bytes.fromhex("".join(ids)), np.int64).reshape(-1, 2).T
+            self._ids.add([*halves, list(compress(lines, (event.id for event in events)))])
         if self._digest:
-            self._digest.update(b"".join(encoded))
+            self._digest.update(encoded.replace(b"\n", b""))
         self.sortedness.add(events)
         self.count += len(events)
-        if known := {*times, *(self.period or ())} - {_NO_TIME}:
+        if known := [*filter(_NO_TIME.__ne__, times), *(self.period or ())]:
             self.period = min(known), max(known)
+
+    def batches(self, intake: Intake, now: int) -> Iterator[Batch]:
+        """What `intake` makes of the `ordered` events."""
+        if self._checked.count < self.count or self._repeats or self.sortedness.sorted_by:
+            return (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
+        return (
+            Batch(keys, entries, near_misses=self._near_misses)
+            for _, (keys, entries) in self._checked
+        )
 
     def ordered(self, size: int, *, by_unit: bool = False) -> Iterator[Rows]:
         """The events in batches of about `size`.
@@ -79,7 +100,7 @@ class Spool:
         brings all of its events in one batch.
         """
         by_unit = by_unit or bool(self._samples and not self.period)
-        records = sorted_on_disk(self._keyed(by_unit))
+        records = self._sorted(by_unit)
         prefix = self._digest and self._digest.hexdigest()
         ahead: list[Any] = []
         while rows := ahead + list(islice(records, size - len(ahead))):
@@ -94,22 +115,29 @@ class Spool:
                 self._samples.average(events)
             yield Rows(lines, events)
 
-    def _keyed(self, by_unit: bool) -> Iterator[tuple[Any, ...]]:
+    def _sorted(self, by_unit: bool) -> Iterator[tuple[Any, ...]]:
         """For each row: what it is sorted by, then its line and its event."""
         tie = _shuffled if self._samples or self.sortedness.sorted_by else bool
-        if not by_unit:
-            return ((time, tie(unit), line, event) for time, line, _, unit, event in self._rows)
         firsts: dict[str, tuple[bool, int, int]] = {}
-        for time, line, unexposed, unit, _ in self._rows:
-            firsts[unit] = min(own := (unexposed, time, line), firsts.get(unit, own))
-        return (
-            (firsts[unit][1], tie(unit), firsts[unit][2], time, line, event)
-            for time, line, _, unit, event in self._rows
-        )
+        for *columns, _ in self._chunks if by_unit else ():
+            for line, time, unit, exposes in zip(*columns, strict=True):
+                firsts[unit] = min(own := (not exposes, time, line), firsts.get(unit, own))
+        with closing(Sorter(tuple[list[bytes]])) as sorter:
+            for lines, times, units, _, encoded in self._chunks:
+                keys = [times, list(map(tie, units)), lines]
+                if by_unit:
+                    _, first_times, first_lines = zip(*map(firsts.__getitem__, units), strict=True)
+                    keys = [first_times, keys[1], first_lines, times, lines]
+                sorter.add(keys, encoded.splitlines())
+            for part in sorter:
+                yield from zip(*part.keys.tolist(), *part.columns, strict=True)
 
     def exposures(self) -> Iterator[tuple[str, int]]:
         """The unit and the time of each, in the file's order."""
-        return ((unit, time) for time, _, unexposed, unit, _ in self._rows if not unexposed)
+        return chain.from_iterable(
+            compress(zip(units, times, strict=True), exposes)
+            for _, times, units, exposes, _ in self._chunks
+        )
 
     def warnings(self, place: Callable[[int], str]) -> list[str]:
         warnings = []
@@ -128,14 +156,15 @@ class Spool:
         return warnings
 
     def close(self) -> None:
-        self._rows.close()
-        self._ids.close()
+        for store in (self._chunks, self._ids, self._checked):
+            store.close()
 
     @cached_property
     def _repeats(self) -> dict[int, int]:
         """For each line whose made id has come before in its file, which time this is."""
-        alike = groupby(sorted_on_disk(self._ids), lambda row: (row[0], row[1] // LINES_A_FILE))
-        return {row[1]: nth for _, rows in alike for nth, row in enumerate(rows, 1) if nth > 1}
+        ids: Iterable[list[int]] = chain.from_iterable(part.keys.T.tolist() for part in self._ids)
+        alike = groupby(ids, lambda row: (row[0], row[1], row[2] // LINES_A_FILE))
+        return {row[2]: nth for _, rows in alike for nth, row in enumerate(rows, 1) if nth > 1}
 
 
 def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[int]] | None:
@@ -161,6 +190,7 @@ def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[in
     return name, [*order, *(at for at in range(len(events)) if at not in valid)]
 
 
-def _shuffled(unit: str) -> bytes:
+def _shuffled(unit: str) -> int:
     # Personalised, to be unrelated to whichever hash assigned the variants.
-    return blake2b(unit.encode(), digest_size=8, person=b"file order").digest()
+    digest = blake2b(unit.encode(), digest_size=8, person=b"file order").digest()
+    return int.from_bytes(digest) - 2**63

@@ -1,47 +1,109 @@
-"""Holds and sorts more records than fit in memory."""
+"""Holds and sorts more rows than fit in memory."""
 
 import marshal
-from collections.abc import Iterable, Iterator
-from contextlib import closing
-from heapq import merge
-from itertools import chain, islice
+from bisect import bisect_left
+from collections.abc import Iterator, Sequence
+from itertools import chain
 from tempfile import SpooledTemporaryFile
-from typing import Any
+from typing import Any, NamedTuple
 
-Record = tuple[Any, ...]
+import numpy as np
+from msgspec import msgpack
+from numpy.typing import ArrayLike
 
-_BYTES_IN_MEMORY = 32 * 2**20
-_RUN = 100_000
+from peekproof.stats.arrays import Ints
+
+_BYTES_IN_MEMORY = 16 * 2**20
+_RUN = 50_000
 _BLOCK = 500
+_FEWEST_BLOCKS = 20
 
 
 class Tape:
-    """Blocks of records. Past a size they go to a file with no name, which no crash leaves."""
+    """Blocks of plain data. Past a size they go to a file with no name, which no crash leaves."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
         self._ends = [0]
         self.close = self._file.close
 
-    def write(self, block: list[Record]) -> int:
+    def write(self, block: Any) -> int:
         """Gives the block's number. All writing comes before any reading."""
         self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(block)))
         return len(self._ends) - 2
 
-    def read(self, blocks: Iterable[int]) -> Iterator[Record]:
-        return chain.from_iterable(map(self._block, blocks))
-
-    def __iter__(self) -> Iterator[Record]:
-        return self.read(range(len(self._ends) - 1))
-
-    def _block(self, number: int) -> Any:
+    def read(self, number: int) -> Any:
         self._file.seek(self._ends[number])
         return marshal.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
 
+    def __iter__(self) -> Iterator[Any]:
+        return map(self.read, range(len(self._ends) - 1))
 
-def sorted_on_disk(records: Iterable[Record]) -> Iterator[Record]:
-    records, runs = iter(records), []
-    with closing(Tape()) as tape:
-        while len(run := sorted(islice(records, _RUN))) == _RUN:
-            runs.append([tape.write(run[at : at + _BLOCK]) for at in range(0, _RUN, _BLOCK)])
-        yield from merge(*map(tape.read, runs), run)
+
+class Part(NamedTuple):
+    """Some rows, column by column: the whole numbers that they are sorted by, and the rest."""
+
+    keys: Ints
+    columns: Sequence[list[Any]]
+
+    @property
+    def size(self) -> int:
+        return len(self.keys[0])
+
+    def cut(self, start: int, end: int | None) -> "Part":
+        return Part(self.keys[:, start:end], [column[start:end] for column in self.columns])
+
+
+class Sorter:
+    """Takes rows in any order, and then gives them back sorted. No two may have the same keys."""
+
+    def __init__(self, columns: Any = tuple[()]) -> None:
+        """`columns` is their type: a tuple of lists."""
+        self._tape, self._decode = Tape(), msgpack.Decoder(columns).decode
+        self._held: list[Part] = []
+        self._firsts: list[tuple[list[int], int]] = []
+        """Each block's least keys, and its number."""
+        self._runs = self._stored = self.count = 0
+        self.close = self._tape.close
+
+    def add(self, keys: Sequence[ArrayLike], *columns: list[Any]) -> None:
+        if (part := Part(np.array(keys, np.int64), columns)).size:
+            self._held.append(part)
+            self.count += part.size
+        if self.count - self._stored >= _RUN:
+            self._store_run()
+
+    def __iter__(self) -> Iterator[Part]:
+        """Reads blocks in the order of their least keys. What precedes the next one is ready."""
+        if self._held:
+            self._store_run()
+        firsts, rest = sorted(self._firsts), list[Part]()
+        # Up to a block of each run is left over, and sorted again.
+        group = max(self._runs, _FEWEST_BLOCKS)
+        for end in range(group, len(firsts) + group, group):
+            part = _sorted([*rest, *(self._block(*first) for first in firsts[end - group : end])])
+            ready = part.size
+            if end < len(firsts):
+                ready = bisect_left(part.keys.T, firsts[end][0], key=np.ndarray.tolist)
+            rest = [part.cut(ready, None)]
+            yield part.cut(0, ready)
+
+    def _store_run(self) -> None:
+        run, self._held = _sorted(self._held), []
+        for start in range(0, run.size, _BLOCK):
+            keys, columns = run.cut(start, start + _BLOCK)
+            number = self._tape.write((keys.tobytes(), msgpack.encode(columns)))
+            self._firsts.append((keys[:, 0].tolist(), number))
+        self._runs, self._stored = self._runs + 1, self.count
+
+    def _block(self, least: list[int], number: int) -> Part:
+        keys, columns = self._tape.read(number)
+        return Part(np.frombuffer(keys, np.int64).reshape(len(least), -1), self._decode(columns))
+
+
+def _sorted(parts: Sequence[Part]) -> Part:
+    keys = np.concatenate([part.keys for part in parts], axis=1)
+    order = np.lexsort(keys[::-1])
+    columns = zip(*(part.columns for part in parts), strict=True)
+    cells = (np.fromiter(chain.from_iterable(pieces), object, len(order)) for pieces in columns)
+    return Part(keys[:, order], [column[order].tolist() for column in cells])

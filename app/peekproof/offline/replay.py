@@ -1,9 +1,10 @@
 """What would we have decided, and when? The served logic, on a clock that follows a file."""
 
+from bisect import bisect_right
 from collections import Counter
-from collections.abc import Callable
+from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
-from itertools import chain, groupby, islice
+from math import inf
 
 from peekproof.design.registration import Registration
 from peekproof.engine.engine import Engine
@@ -16,11 +17,10 @@ from peekproof.looks.results import LedgerEntry
 from peekproof.planning.plan import freeze
 from peekproof.timing import DAY, HOUR, SECOND, from_micros, to_micros, wall_clock
 from peekproof.units.commands import EndOfFile
-from peekproof.units.event import Event
-from peekproof.units.records import Fate
+from peekproof.units.intake import Batch
+from peekproof.units.records import Entry, Fate
 from peekproof.verdicts.status import Status
 
-_BATCH = 10_000
 _MOST_STEPS = 1000
 _STEPS = (SECOND, 10 * SECOND, 60 * SECOND, 600 * SECOND, HOUR, 6 * HOUR, DAY)
 # Simulated data may lie in the future, as long as its windows end within the calendar.
@@ -55,23 +55,17 @@ def replay(
 ) -> Replay:
     """Windows close if they end by `through`, which is by default the time of the last event."""
     registration, plan, rule = freeze(registration)
-    with checked_file(data, registration, columns, _LATEST, on_progress) as file:
+    with checked_file(data, registration, columns, _LATEST, on_progress, for_batches=True) as file:
         spool = file.spool
         start, end = _period(spool, registration, through)
         span = end - start
         step = next((s for s in _STEPS if span <= s * _MOST_STEPS), span // _MOST_STEPS)
         engine = Engine(new_experiment(registration, plan, rule, start))
-        intake, fates = engine.experiment.intake, Counter[Fate]()
-
-        def step_of(event: Event) -> int:
-            return to_micros(event.time) // step if event.time else 0
-
-        events = chain.from_iterable(rows.events for rows in spool.ordered(_BATCH))
-        for _, group in groupby(events, step_of):
-            while batch := list(islice(group, _BATCH)):
-                now = to_micros(batch[-1].time) if batch[-1].time else start
-                fates.update(engine.send(intake.read(batch, now), now))
-                on_progress("Replaying", fates.total() / spool.count)
+        fates = Counter[Fate]()
+        for batch in _in_steps(spool.batches(engine.experiment.intake, _LATEST), step):
+            last = batch.entries[-1].time
+            fates.update(engine.send(batch, start if last is None else last))
+            on_progress("Replaying", fates.total() / spool.count)
         engine.settle(end, end)
         engine.apply(EndOfFile(), end)
 
@@ -85,6 +79,19 @@ def replay(
             counts={name: fates[fate] for name, fate in _FATES.items()},
             warnings=file.warnings,
         )
+
+
+def _in_steps(batches: Iterable[Batch], step: int) -> Iterator[Batch]:
+    """Cuts batches that are in time order wherever a step of the clock ends."""
+
+    def step_of(entry: Entry) -> float:
+        return -inf if entry.time is None else entry.time // step
+
+    for batch in batches:
+        entries, end = batch.entries, 0
+        while (start := end) < len(entries):
+            end = bisect_right(entries, step_of(entries[start]), start, key=step_of)
+            yield batch.part(start, end)
 
 
 def _period(spool: Spool, registration: Registration, through: datetime | None) -> tuple[int, int]:

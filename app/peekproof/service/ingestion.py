@@ -4,7 +4,6 @@ import asyncio
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import replace
 from typing import TypeVar
 
 from msgspec import msgpack
@@ -29,7 +28,6 @@ MAX_CSV_ROWS = 500_000
 _UNPACKED_BYTES = 64 * 2**20
 _SMALL_BODY = 8192
 _SECONDS_FOR_A_LULL = 0.1
-_CSV_ROWS_AT_ONCE = 10_000
 _EVENTS_AT_ONCE = 5000
 _VALUES_AT_ONCE = 25_000
 
@@ -79,9 +77,7 @@ class Ingestion:
             return await self.writer.submit(events_job(experiment, batch))
         fates: list[Fate] = []
         for at in range(0, len(batch.keys), size):
-            keys, entries = batch.keys[at : at + size], batch.entries[at : at + size]
-            part = replace(batch, keys=keys, entries=entries, faults=[] if at else batch.faults)
-            fates += await self.writer.submit(events_job(experiment, part))
+            fates += await self.writer.submit(events_job(experiment, batch.part(at, at + size)))
         return fates
 
 
@@ -94,8 +90,9 @@ def _read_file(
         raise too_many_rows(MAX_CSV_ROWS)
     now = wall_clock()
     upload = File(body, limit=_UNPACKED_BYTES)
-    with checked_file(upload, experiment.registration, columns, now, max_rows=MAX_CSV_ROWS) as file:
-        ordered = file.spool.ordered(_CSV_ROWS_AT_ONCE)
-        batches = (experiment.intake.read(rows.events, now) for rows in ordered)
+    with checked_file(
+        upload, experiment.registration, columns, now, max_rows=MAX_CSV_ROWS, for_batches=True
+    ) as file:
+        batches = file.spool.batches(experiment.intake, now)
         packed = [msgpack.encode((batch.keys, batch.entries)) for batch in batches]
         return packed, file.warnings, file.unread

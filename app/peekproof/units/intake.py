@@ -1,7 +1,7 @@
 """Checks events against a registration, and takes the identifiers out of them."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
@@ -53,6 +53,11 @@ class Batch:
         if self.near_misses:
             ledger.note_near_misses(self.near_misses)
         return ledger.record(self.keys, self.entries)
+
+    def part(self, start: int, end: int) -> "Batch":
+        """Some of the valid events. The first part has the faults."""
+        keys, entries, faults = self.keys[start:end], self.entries[start:end], self.faults
+        return replace(self, keys=keys, entries=entries, faults=[] if start else faults)
 
     def warn(self, warning: str) -> bool:
         """Returns whether it was added."""
