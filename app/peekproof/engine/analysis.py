@@ -11,7 +11,10 @@ from msgspec import field, msgpack
 
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
-from peekproof.health.checks import HEALTH, HealthState, Marks
+from peekproof.health.checks import Health
+from peekproof.health.counts import HealthState, Marks
+from peekproof.health.independent import IndependentHealth
+from peekproof.health.paired import PairedHealth
 from peekproof.looks.feed import Feed
 from peekproof.looks.monitor import Monitor
 from peekproof.looks.pauses import left_behind
@@ -24,6 +27,7 @@ from peekproof.units.totals import RETRACTABLE_POSTS
 _Parts = list[tuple[int, OutcomeLists]]
 """Each command's rows, after the number of steps that came before it."""
 
+_HEALTH = {"independent": IndependentHealth, "paired": PairedHealth, "totals": Health}
 _STEPS_AT_ONCE = 10_000
 _COUNTS_AT_ONCE = 1_000_000
 
@@ -48,7 +52,7 @@ class Analysis:
         self._saved = msgpack.decode(state, type=_Saved) if state else _Saved()
         self.registration = registration
         self.monitor = Monitor(registration, rule, self._saved.monitor, history=history)
-        self.health = HEALTH[registration.kind](registration, rule, self._saved)
+        self.health = _HEALTH[registration.kind](registration, rule, self._saved)
         self._width = len(registration.variants)
         self._load_monitor = partial(Monitor, registration, rule, history=history)
         self._inform()

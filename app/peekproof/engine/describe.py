@@ -4,7 +4,8 @@ from datetime import datetime
 
 from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
-from peekproof.health.checks import Context, Tally
+from peekproof.health.checks import Context
+from peekproof.health.counts import Tally
 from peekproof.health.doubts import doubt_symptoms
 from peekproof.health.serving import serving_checks
 from peekproof.health.silence import silences

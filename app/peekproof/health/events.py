@@ -1,0 +1,90 @@
+"""The checks that every design with events shares."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from peekproof.design.metric import Metric
+from peekproof.health import arrival
+from peekproof.health.checks import Context, Health
+from peekproof.health.counts import Marks
+from peekproof.health.symptoms import (
+    Symptom,
+    Symptoms,
+    warning,
+)
+from peekproof.stats.arrays import Floats, Ints
+from peekproof.units.effects import Count
+from peekproof.units.outcomes import Outcomes
+from peekproof.units.records import Head
+
+
+class EventHealth(Health):
+    def telling(self) -> set[str]:
+        """Those that only some units have, as buyers have an order's value."""
+        exposed, found = sum(self.count(Count.EXPOSED)), set()
+        for position, metric in enumerate(self._registration.metrics):
+            missing = exposed - sum(self.count(Count.REPORTED.of(position)))
+            # A few of a primary metric's values are always on their way.
+            usual = exposed / self._rule.health.missing_one_in * (metric.role == "primary")
+            hides = self.mended or metric.role == "secondary"
+            if metric.window == "none" and missing > usual and hides:
+                found.add(metric.key)
+        return found
+
+    def _marks(self, position: int, metric: Metric, rows: Outcomes) -> Marks:
+        marks: defaultdict[str, list[Ints]] = defaultdict(list)
+        if metric.type == "binary":
+            scores = rows.values[:, : rows.values.shape[1] - len(metric.covariates)]
+            marks[Count.ZEROS.of(position)] = [self._cells(rows)[(scores == 0).any(axis=1)]]
+        for variant in range(self._width if metric.role != "secondary" else 0):
+            steps, values = self._values_of(variant, rows)
+            if len(values):
+                moves = arrival.moves(
+                    values, self.state.ends.setdefault(f"{position} {variant}", [])
+                )
+                for counter, rose in zip(arrival.COUNTERS, moves, strict=True):
+                    marks[counter.of(position)].append(steps[rose] * self._width + variant)
+        return {counter: np.concatenate(parts) for counter, parts in marks.items()}
+
+    def _values_of(self, variant: int, rows: Outcomes) -> tuple[Ints, Floats]:
+        """A variant's values in their order of arrival, with their steps."""
+        raise NotImplementedError
+
+    def _cells(self, rows: Outcomes) -> Ints:
+        return rows.step * self._width + rows.variant
+
+    def _shown(self, hidden: Collection[str]) -> list[tuple[int, Metric]]:
+        metrics = enumerate(self._registration.metrics)
+        return [(at, m) for at, m in metrics if m.key not in hidden or m.role != "secondary"]
+
+    def _value_conflicts(self, symptoms: Symptoms, units: Ints) -> Iterator[Symptom]:
+        yield from symptoms.conflicts(Count.VALUE_CONFLICTS, units)
+        metrics = self._registration.metrics
+        for name, value in self._layout.named.items():
+            if symptoms.counts(Count.CONTRADICTED.of(value.position))[-1].any():
+                deciding = any(metrics[reader].role != "secondary" for reader in value.readers)
+                yield from symptoms.contradictions(name, value.position, units, deciding)
+
+    def _warnings(self, head: Head, context: Context) -> Iterator[Symptom]:
+        yield from super()._warnings(head, context)
+        if ahead := self.ahead:
+            yield warning(
+                "arrival_order",
+                True,
+                f"{ahead[0]} drifts over time and {ahead[1]} has been sent ahead of the rest, so a "
+                "look could compare different periods. Looks resume when the variants arrive mixed "
+                "again, or when `settle` says that all have been sent.",
+            )
+        yield warning(
+            "rejected_events",
+            head.rejected,
+            f"Events rejected: {head.rejected:,}. The latest cause: {head.last_rejection}",
+        )
+        yield warning(
+            "predates_registration",
+            head.predating,
+            f"Events older than the registration: {head.predating:,}. The guarantee holds only "
+            "if the plan was chosen without seeing them.",
+        )

@@ -1,0 +1,196 @@
+"""The checks of a design in which each unit gets one variant."""
+
+from collections import defaultdict
+from collections.abc import Collection, Iterator
+
+import numpy as np
+
+from peekproof.design.metric import Metric
+from peekproof.design.registration import Registration
+from peekproof.design.rule import Rule
+from peekproof.health import lag
+from peekproof.health.checks import Context
+from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
+from peekproof.health.events import EventHealth
+from peekproof.health.lumps import NO_VARIANT, Lumps
+from peekproof.health.symptoms import (
+    Symptom,
+    Symptoms,
+    fails,
+    lagging,
+    too_late_to_matter,
+    warning,
+)
+from peekproof.looks.feed import Feed
+from peekproof.stats.arrays import Floats, Ints
+from peekproof.units.effects import Count
+from peekproof.units.outcomes import Outcomes
+from peekproof.units.records import Head
+
+
+class IndependentHealth(EventHealth):
+    def __init__(self, registration: Registration, rule: Rule, state: HealthState) -> None:
+        super().__init__(registration, rule, state)
+        state.trails = state.trails or {
+            position: [lag.Arrivals() for _ in registration.variants]
+            for position, metric in enumerate(registration.metrics)
+            if rule.waits_for_lag and metric.role != "secondary" and not self._staged(metric)
+        }
+
+    def _marks(self, position: int, metric: Metric, rows: Outcomes) -> Marks:
+        cells = self._cells(rows)
+        marks = {**super()._marks(position, metric, rows), Count.REPORTED.of(position): cells}
+        if metric.covariate:
+            absent = rows.values[:, len(metric.outcomes)] == 0
+            marks[Count.NO_COVARIATE.of(position)] = cells[absent]
+        return marks
+
+    def _values_of(self, variant: int, rows: Outcomes) -> tuple[Ints, Floats]:
+        own = np.flatnonzero(rows.variant == variant)
+        return rows.step[own], rows.values[own, 0]
+
+    def _symptoms(
+        self, symptoms: Symptoms, shares: list[float], hidden: Collection[str]
+    ) -> Iterator[Symptom]:
+        yield from super()._symptoms(symptoms, shares, hidden)
+        exposed = symptoms.counts(Count.EXPOSED)
+        if self.mended:
+            yield from symptoms.moved_units(shares)
+        else:
+            yield from symptoms.conflicts(Count.VARIANT_CONFLICTS, exposed.sum(axis=1))
+        yield from self._value_conflicts(symptoms, exposed.sum(axis=1))
+        # Once the sample is in, a fault that holds back the one look must be named.
+        enrolled = sum(self.count(Count.EXPOSED)) >= self._rule.sample_size
+        for position, metric in self._shown(hidden):
+            if metric.window == "none":
+                named = enrolled or metric.role == "primary" or metric.key not in hidden
+                yield from symptoms.missing_outcomes(metric, position, exposed, by_variant=named)
+            if metric.type == "binary":
+                yield from symptoms.only_zeros(metric, position)
+            if not self._staged(metric):
+                yield from symptoms.arrival_order(metric, position)
+            if metric.covariate:
+                yield symptoms.covariates(metric, position, self._staged(metric))
+        if self._registration.windowed:
+            fields: defaultdict[str, bool] = defaultdict(bool)
+            for metric in filter(self._staged, self._registration.metrics):
+                for name in metric.outcomes:
+                    fields[name] |= metric.role != "secondary"
+            yield from symptoms.late_events(fields or None)
+
+    def _staged(self, metric: Metric) -> bool:
+        """Such a metric has no rows of final values, and no order of arrival."""
+        return bool(self._rule.calendar) and metric.window != "none"
+
+    def gate(self, marks: Marks, feed: Feed) -> None:
+        super().gate(marks, feed)
+        state, cells = self.state, marks.get(Count.EXPOSED, NO_STEPS)
+        steps, variants = np.divmod(cells, self._width)
+        times = np.zeros(len(feed), np.int64)
+        if len(feed.exposures.step):
+            times[feed.exposures.step] = feed.exposures.time
+            state.periods.add(feed.exposures, self._width)
+        shares = self._registration.shares
+        lumps = state.lumps.setdefault(Count.EXPOSED, Lumps())
+        lumps.add(variants, feed.at[steps], times[steps], shares)
+        for position in state.trails:
+            # Values are a lump of their own only if no exposure comes with them, or between.
+            stream, rows = np.full(len(feed), self._width), feed.outcomes[position]
+            stream[rows.step], stream[steps] = rows.variant, NO_VARIANT
+            own = np.flatnonzero(stream != self._width)
+            lumps = state.lumps.setdefault(Count.REPORTED.of(position), Lumps())
+            lumps.add(stream[own], feed.at[own], 0 * own, shares)
+        state.complete = feed.ending or (state.complete and not len(cells))
+
+    def _present(self, head: Head, tally: Tally, context: Context) -> list[Symptom]:
+        """What lumps on their way would cure holds the looks, but is only a warning."""
+        symptoms = super()._present(head, tally, context)
+        if not self.mended:
+            return symptoms
+        compared, lumps = (
+            self._compared(context.winner),
+            self.state.lumps.get(Count.EXPOSED, Lumps()),
+        )
+        periods = self.state.periods.among(compared)
+        delay = None if self.state.complete else lumps.delay
+        test = self._shares(compared), self._rule.health.alpha, delay
+        if any(map(fails, symptoms)) and not periods.is_off(*test):
+            landed = self._read([self._landed(tally, head.last_event_at or 0)], context)
+            symptoms = [
+                lagging(now)
+                if fails(now)
+                and now.check in ("sample_ratio", "missing_outcomes")
+                and not later.holds[-1]
+                else now
+                for now, later in zip(symptoms, landed, strict=True)
+            ]
+        swings = periods.swings(*test)
+        if fails(swings) and context.decided and not fails(periods.swings(*test, context.decided)):
+            swings = too_late_to_matter(swings)
+        return [*symptoms, swings]
+
+    def _landed(self, tally: Tally, now: int) -> Tally:
+        """The counts, were the lumps that may be on their way to even them out."""
+        shares, lumps = self._registration.shares, {} if self.state.complete else self.state.lumps
+        coming = {counter: own.on_the_way(shares, now) for counter, own in lumps.items()}
+        exposed = np.array(self.count(Count.EXPOSED))
+        even = np.rint((exposed / shares).max() * np.array(shares)).astype(np.int64)
+        added = np.minimum(even - exposed, coming.pop(Count.EXPOSED, 0))
+        return (
+            tally
+            | {Count.EXPOSED: (exposed + added).tolist()}
+            | {
+                counter: (np.minimum(np.add(tally.get(counter, 0), more), exposed) + added).tolist()
+                for counter, more in coming.items()
+            }
+        )
+
+    def _warnings(self, head: Head, context: Context) -> Iterator[Symptom]:
+        yield from super()._warnings(head, context)
+        tally = self.state.tally | context.staged
+        for position, name in self.unheard.items():
+            metric, miss = self._registration.metrics[position], head.near_misses.get(name)
+            ended, zeros = (tally.get(c.of(position), [0]) for c in (Count.REPORTED, Count.ZEROS))
+            # An earlier release kept no note of what had come, so its figures must tell.
+            silent = self._rule.calendar or zeros == ended
+            yield warning(
+                "missing_outcomes",
+                silent and (miss or sum(ended) >= self._rule.health.few),
+                f"No value named {name!r} has come, so {metric.key} has no result. "
+                + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
+                + "Send it under that name; if nothing has happened yet, one 0 shows that.",
+            )
+        if not context.blind:
+            yield from self._one_sided_values(head)
+        if moved := sum(self.count(Count.MOVED_AFTER_STOP)):
+            yield warning(
+                "variant_conflicts",
+                True,
+                f"Units seen in another variant since the stop: {moved:,}. That is harmless, "
+                "though it dilutes the effect in any window that was still open.",
+            )
+        if head.late_covariates:
+            yield warning(
+                "covariates",
+                True,
+                f"Units whose covariate is timed after their exposure: {head.late_covariates:,}. "
+                "It may show the variant's effect, so it counts 0. Send it with the exposure, or "
+                "with the time at which it was measured.",
+            )
+
+    def _one_sided_values(self, head: Head) -> Iterator[Symptom]:
+        """Where less is better, a treatment that never sends a value looks perfect."""
+        exposed, variants = self.count(Count.EXPOSED), self._registration.variants
+        for metric in self._registration.metrics:
+            name = metric.outcomes[0]
+            sent, miss = self.count(Count.WINDOWED_VALUES.of(name)), head.near_misses.get(name)
+            for at in range(1, self._width if metric.sign < 0 and sent[0] else 0):
+                due = sent[0] * exposed[at] >= self._rule.health.few * max(exposed[0], 1)
+                yield warning(
+                    "missing_outcomes",
+                    due and not sent[at],
+                    f"No value named {name!r} has come for {variants[at]}, though {variants[0]} "
+                    f"has had {sent[0]:,}, so {metric.key} may only look good. "
+                    + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
+                    + "If it really never happens there, send one 0 for a unit of it.",
+                )
