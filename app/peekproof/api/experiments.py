@@ -40,7 +40,7 @@ _EXAMPLES = [
 ]
 
 
-class Labels(Strict):
+class LabelsRequest(Strict):
     """All that can be edited after the first unit. A field left out is unchanged."""
 
     owner: Name | None = None
@@ -170,7 +170,7 @@ async def replace_experiment(
 
 @router.patch("/{key}", dependencies=EDIT)
 async def label_experiment(
-    service: TheService, experiment: TheExperiment, labels: Labels
+    service: TheService, experiment: TheExperiment, labels: LabelsRequest
 ) -> Labelled:
     await service.steering.label(experiment, labels.model_dump(exclude_unset=True))
     return await _described(service, experiment)

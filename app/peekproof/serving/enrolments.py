@@ -8,7 +8,7 @@ from peekproof.store.database import Database
 from peekproof.store.units import UnitStore
 from peekproof.units.records import UNEXPOSED
 
-Question = tuple[list[Experiment], bytes]
+Lookup = tuple[list[Experiment], bytes]
 """Some experiments, and a unit's key."""
 Variants = dict[tuple[int, bytes], int]
 """By the experiment's id and the unit's key."""
@@ -20,9 +20,9 @@ class Enrolments:
     def __init__(self, database: Database) -> None:
         self._database, self._units = database, UnitStore()
 
-    def find(self, questions: list[Question]) -> Variants:
+    def find(self, lookups: list[Lookup]) -> Variants:
         keys = defaultdict[int, list[bytes]](list)
-        for experiments, key in questions:
+        for experiments, key in lookups:
             for experiment in experiments:
                 keys[experiment.id].append(key)
         with self._database.read() as connection:

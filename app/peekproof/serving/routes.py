@@ -14,7 +14,7 @@ from peekproof.design.fields import Name, Strict
 from peekproof.errors import InvalidInputError
 from peekproof.files.json_events import UNREADABLE
 from peekproof.serving.service import Assignment, AssignmentRequest
-from peekproof.serving.steering import Change
+from peekproof.serving.steering import ServingChange
 
 router = APIRouter(prefix="/v1/experiments", tags=["Assignment"], route_class=HotRoute)
 steering = APIRouter(
@@ -63,7 +63,9 @@ async def set_serving(
     service: TheService, experiment: TheExperiment, rule: ServingRule
 ) -> ServingRule:
     """The kill switch and the rollout. Every replica obeys within a second."""
-    await service.steering.serve(experiment, cast(Change, rule.model_dump(exclude_unset=True)))
+    await service.steering.serve(
+        experiment, cast(ServingChange, rule.model_dump(exclude_unset=True))
+    )
     return await read_serving(service, experiment.key)
 
 

@@ -22,7 +22,7 @@ from peekproof.units.intake import unit_key
 from peekproof.units.records import Head
 
 
-class Change(TypedDict, total=False):
+class ServingChange(TypedDict, total=False):
     """What is left out stays as it is."""
 
     variant: str | None
@@ -37,7 +37,7 @@ class Steering:
         self._board, self._exposures = board, exposures
         self._recorder, self._writer = recorder, writer
 
-    async def serve(self, experiment: Experiment, change: Change) -> None:
+    async def serve(self, experiment: Experiment, change: ServingChange) -> None:
         """Withdrawing the variant that everyone is served gives everyone the control."""
         if (everyone := change.get("variant")) in change.get("withdrawn", ()):
             raise InvalidInputError(
@@ -54,7 +54,7 @@ class Steering:
             journal.lock_heads(connection, [experiment.id])
             overrides = controls.overrides(connection, experiment.id)
             overrides.pop(unit, None)
-            self._serve(connection, experiment, Change(overrides=overrides))
+            self._serve(connection, experiment, ServingChange(overrides=overrides))
 
         await self._board.read()
         naming = [flag.experiment for flag in self._board.flags.values() if unit in flag.overrides]
@@ -75,7 +75,7 @@ class Steering:
             row = registrations.lock_unused(connection, old)
             if row.head.state != "running":
                 raise ConflictError(f"{old.key!r} is {row.head.state}: delete it, then register.")
-            served = _served(old, row.head) | Change(
+            served = _served(old, row.head) | ServingChange(
                 overrides=controls.overrides(connection, old.id)
             )
             labels = controls.labels(connection, [old.key])[old.key]
@@ -108,7 +108,7 @@ class Steering:
         await self._writer.transact(delete)
         await self._spread()
 
-    def _serve(self, connection: Connection, experiment: Experiment, change: Change) -> None:
+    def _serve(self, connection: Connection, experiment: Experiment, change: ServingChange) -> None:
         def command(head: Head) -> Serve:
             before, named = controls.overrides(connection, experiment.id), None
             if (overrides := change.get("overrides", before)) != before:
@@ -130,9 +130,9 @@ class Steering:
         await asyncio.sleep(SPREAD_SECONDS)
 
 
-def _served(experiment: Experiment, head: Head) -> Change:
+def _served(experiment: Experiment, head: Head) -> ServingChange:
     variant, withdrawn = head.serves.named(experiment.registration.variants)
-    return Change(variant=variant, withdrawn=withdrawn)
+    return ServingChange(variant=variant, withdrawn=withdrawn)
 
 
 def _label(connection: Connection, experiment: Experiment, labels: dict[str, object]) -> None:

@@ -33,7 +33,7 @@ class Headline(Reply):
         return [check for check in self.health if check.state == "fail"]
 
 
-class Change(Reply):
+class NoticeData(Reply):
     """Taken from the status alone, so it shows nothing that a blind experiment hides."""
 
     key: str
@@ -53,7 +53,7 @@ class Notice(Reply):
 
     type: NoticeType
     timestamp: datetime
-    data: Change | None
+    data: NoticeData | None
 
     @property
     def text(self) -> str:
@@ -71,7 +71,7 @@ class Notice(Reply):
 
 
 def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notice]:
-    change = Change(
+    data = NoticeData(
         key=status.key,
         fingerprint=status.fingerprint,
         verdict=status.verdict,
@@ -84,11 +84,11 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
     known = {(alarm.variant, alarm.metric) for alarm in before.alarms}
     for alarm in status.alarms:
         if (alarm.variant, alarm.metric) not in known:
-            data = change.model_copy(update={"alarm": alarm})
-            yield Notice(type="experiment.alarm", timestamp=at, data=data)
-    if {check.check for check in change.failing} - {check.check for check in before.failing}:
-        yield Notice(type="experiment.health_failed", timestamp=at, data=change)
+            alarmed = data.model_copy(update={"alarm": alarm})
+            yield Notice(type="experiment.alarm", timestamp=at, data=alarmed)
+    if {check.check for check in data.failing} - {check.check for check in before.failing}:
+        yield Notice(type="experiment.health_failed", timestamp=at, data=data)
     elif (before.verdict, status.verdict) == ("invalid", "continue"):
-        yield Notice(type="experiment.recovered", timestamp=at, data=change)
+        yield Notice(type="experiment.recovered", timestamp=at, data=data)
     elif status.verdict != before.verdict:
-        yield Notice(type="experiment.verdict", timestamp=at, data=change)
+        yield Notice(type="experiment.verdict", timestamp=at, data=data)
