@@ -25,18 +25,18 @@ from peekproof.timing import WEEK
 
 
 class Figure(IntEnum):
-    """The places in an arm's summary. From `N` to `SHARED` they are those of `Equivalent`."""
+    """The places in an arm's summary. From `N` to `SEEN` they are those of `Equivalent`."""
 
     LOOKS = 0
     """How many summaries came before. It stands where a sample has its count, to show news."""
-    N, MEAN, SQUARES, CUBES, CARRIERS, SHARED = range(1, 7)
-    UNITS = 7
+    N, MEAN, SQUARES, CUBES, CARRIERS, SHARED, SEEN = range(1, 8)
+    UNITS = 8
     """The arm's units in the analysis."""
-    ALL_UNITS = 8
-    FRACTION = 9
-    SPAN = 10
+    ALL_UNITS = 9
+    FRACTION = 10
+    SPAN = 11
     """Of the exposures; NaN where most have no time."""
-    CLOSED_ONLY = 11
+    CLOSED_ONLY = 12
 
 
 class Moment(NamedTuple):
@@ -75,7 +75,12 @@ class CohortEstimator(Estimator):
             evidence.ready = np.minimum(control.units, treatment.units) >= self.min_units / 2 - 1e-9
             return evidence
         estimate = means.compare(control, treatment, samples[0].sums[Figure.SHARED])
-        return Studentized(estimate._replace(units=estimate.units + 1e-9), self.min_units)
+        arms = [(s.sums[Figure.N], s.sums[Figure.SEEN], s.sums[Figure.CUBES]) for s in samples]
+        first, second = (squares / (n - 1) for n, squares, _ in arms)
+        estimate = estimate._replace(
+            units=estimate.units + 1e-9, unit_variances=(first, second), arms=tuple(arms)
+        )
+        return Studentized(estimate, self.min_units)
 
     def count(self, sample: Sample) -> int:
         return int(sample[Figure.UNITS])

@@ -279,23 +279,20 @@ class WindowedSeries(CohortSeries):
         return super()._now()._replace(finished=ends[:, :, None] <= times)
 
 
-def with_cohorts(
-    registration: Registration, rule: Rule, plain: Series, first: Floats | None = None
-) -> CohortSeries:
-    """The series of a metric that is windowed, or whose first unit with a time has the values
-    `first`. The units that it had before then are the cohort with no time."""
+def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> CohortSeries:
+    """The series of a metric that is windowed, or that is about to get its first unit with a time.
+    The units that it had before then are the cohort with no time."""
     metric, state, calendar = plain.metric, plain.state, rule.calendar
     assert calendar
     if state.cohorts is None:
         width = calendar.width(metric.window_micros)
-        state.cohorts = stored = StoredCohorts(width, untimed=first is not None)
+        state.cohorts = stored = StoredCohorts(width, untimed=metric.window == "none")
         samples, columns = np.array(state.samples).transpose(2, 0, 1), plain.estimator.columns
         shift, sums = samples[:columns], samples[columns:]
-        if first is None:
+        if not stored.untimed:
             staged = len(rule.ages(metric.window_micros or 0)) * len(metric.outcomes)
             shift = np.zeros((staged + len(metric.covariates), *shift.shape[1:]))
         else:
-            shift = np.where(sums[0] + metric.is_rate, shift, first[:, None, None])
             stored.starts, stored.sums = np.array([UNTIMED]).tobytes(), sums.tobytes()
             stored.ends = np.array([np.inf, -np.inf]).tobytes()
         stored.shift, state.samples = shift.tobytes(), []

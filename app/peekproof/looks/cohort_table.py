@@ -32,7 +32,9 @@ class CohortTable:
         self.first, self.last = np.frombuffer(stored.ends).reshape(2, -1).copy()
         """Each cohort's earliest exposure and its latest."""
         self.sums: Floats = np.frombuffer(stored.sums).reshape(len(self._terms), -1, *cells).copy()
-        self.shift: Floats = np.frombuffer(stored.shift).reshape(-1, *cells)
+        self.shift: Floats = np.frombuffer(stored.shift).reshape(-1, *cells).copy()
+        """Each cell's own first values, where values are final and not 0 or 1; otherwise 0."""
+        self._shifts = stored.untimed and not columns.rate
 
     @property
     def width(self) -> int:
@@ -41,7 +43,7 @@ class CohortTable:
     def store(self) -> None:
         stored = self._stored
         stored.starts, stored.sums = self.starts.tobytes(), self.sums.tobytes()
-        stored.ends = self.first.tobytes() + self.last.tobytes()
+        stored.ends, stored.shift = self.first.tobytes() + self.last.tobytes(), self.shift.tobytes()
 
     def open(self, times: Ints, steps: Ints) -> int | None:
         """Makes cohorts for these exposures. Returns the first step at which they are too many.
@@ -78,6 +80,8 @@ class CohortTable:
         row, group = np.append(np.arange(len(cohort)), row), np.append(0 * cohort, group)
         variant = rows.variant[row]
         cell = np.ravel_multi_index((cohort[row], group, variant), self.sums.shape[1:])
+        if self._shifts:
+            self._shift_empty_cells(group, variant, rows.values[row])
         values = rows.values[row].T - self.shift[:, group, variant] if sums else self.shift
         products = {(): rows.sign[row].astype(np.float64)}
         for term, table in zip(self._terms if sums else [()], self.sums, strict=False):
@@ -85,6 +89,13 @@ class CohortTable:
                 products[term] = products[term[:-1]] * values[term[-1]]  # type: ignore[index]
             if term or counts:
                 np.add.at(table.reshape(-1), cell, products[term])  # type: ignore[index]
+
+    def _shift_empty_cells(self, group: Ints, variant: Ints, values: Floats) -> None:
+        """A value from another cell could be so far off that rounding erased this one's."""
+        empty = np.flatnonzero(self.sums[0].sum(axis=0)[group, variant] == 0)
+        cells = group[empty] * self.shift.shape[2] + variant[empty]
+        first = empty[np.unique(cells, return_index=True)[1]]
+        self.shift[:, group[first], variant[first]] = values[first].T
 
     def _start_of(self, times: Ints) -> Ints:
         starts = times // self.width * self.width

@@ -149,7 +149,7 @@ class Monitor:
                 if rows.step[first]:
                     cuts.append(int(rows.step[first]))
                     continue
-                series = with_cohorts(registration, self._rule, series, rows.values[first])
+                series = with_cohorts(registration, self._rule, series)
                 self._series[position] = series
             cuts.append(series.prepare(feed, position) or len(feed))
         return min(cuts) if min(cuts) < len(feed) else None

@@ -80,6 +80,8 @@ class Equivalent(NamedTuple):
     """The units that the last stage in effect rests on."""
     shared: Floats
     """The variance that the covariates' mean gives to both arms alike."""
+    seen: Floats
+    """`squares` without the allowance for unseen events, whose size the other arm also sets."""
 
 
 class Staged:
@@ -108,7 +110,8 @@ class Staged:
     def equivalent(self) -> Equivalent:
         first, last = self._sizes[0], np.minimum(self._sizes[-1], self._sizes[0])
         mean, lines = self._linearised
-        variance = self._variance
+        gaps = sum((1 / b - 1 / a) ** 2 for a, b in zip(self._sizes, self._sizes[1:], strict=False))
+        variance = self._variance + _UNSEEN_EVENTS * gaps * self._jump**2
         if self._columns.rate:
             mean = mean.clip(0, 1)
         unit = mean * (1 - mean) if self._columns.rate else sum(self._stage_variances)
@@ -118,8 +121,8 @@ class Staged:
             (w**3 * c).sum(axis=0) for w, c in zip(self._weights, self._cubes, strict=False)
         )
         shared = self._spread(0, lines[-1]) / _both(first)
-        carriers = last * self._carrying
-        return Equivalent(n, mean, variance * n * n, cubes * n**3, carriers, shared + 0 * n)
+        carriers, seen = last * self._carrying, self._variance * n * n
+        return Equivalent(n, mean, variance * n * n, cubes * n**3, carriers, shared + 0 * n, seen)
 
     @cached_property
     def known(self) -> Floats:
@@ -205,11 +208,9 @@ class Staged:
         part: Line = {}
         for stage, weights in enumerate(self._weights):
             part = _add(part, self._centred(stage, _step(self._linearised[1], stage)), weights)
-        gaps = sum((1 / b - 1 / a) ** 2 for a, b in zip(self._sizes, self._sizes[1:], strict=False))
         size = sum(abs(w * w * self._sums[self._columns.row(c, c)]) for c, w in part.items())
         variance = self._power(part, 2).sum(axis=0)
-        variance *= variance > _ROUNDING * np.sum(size, axis=0)
-        return np.asarray(variance + _UNSEEN_EVENTS * gaps * self._jump**2)
+        return np.asarray(variance * (variance > _ROUNDING * np.sum(size, axis=0)))
 
     @cached_property
     def _stage_variances(self) -> list[Floats]:

@@ -81,9 +81,9 @@ class Studentized(Evidence):
     def dominance(self, look: int) -> float:
         # Σ|x|³ ≤ max|x| · Σx², so the largest unit is at least this share of the standard error.
         arms = [[figure[look] for figure in arm] for arm in self._estimate.arms]
-        if not all(squares > 0 for _, squares, _ in arms):
-            return 0.0
-        return float(max(abs(cubes) / (n * self._se[look]) ** 3 for n, _, cubes in arms))
+        se = np.sqrt(sum(squares / (n * (n - 1)) for n, squares, _ in arms))
+        shares = (abs(cubes) / (n * se) ** 3 for n, squares, cubes in arms if squares > 0)
+        return float(max(shares, default=0))
 
     def z(self, difference: float = 0.0) -> Floats:
         e = self._estimate
