@@ -177,6 +177,26 @@ def test_an_outcome_is_stored_once_and_touches_only_windows_that_it_is_in(databa
     assert [revenue(rig) for rig in rigs] == [5, 0, 5]
 
 
+@pytest.mark.parametrize("state", ["running", "stopped", "beside a rate"])
+@pytest.mark.parametrize("together", [False, True])
+def test_an_id_first_timed_past_the_window_does_not_count_when_resent_inside(
+    database, state, together
+):
+    rig = Rig.register(database, DAILY | {"covariate": None}, version=2 if together else 3)
+    rig.send([exposure("ann")])
+    if state == "stopped":
+        rig.stop()
+    if state == "beside a rate":
+        Rig.register(database, DAILY | {"type": "binary"}).send([exposure("ann")])
+    rig.clock.set(days=3)
+    sent = [order("ann", days=2), order("ann", hours=1), order("ann", 2, 7, hours=2)]
+    receipts = [share(rig, part) for part in ([sent] if together else ([each] for each in sent))]
+    assert revenue(rig) == 7
+    if state != "beside a rate":
+        assert sum(receipt.get("duplicates", 0) for receipt in receipts) == 1
+    verify(rig.export())
+
+
 def test_nothing_is_stored_for_stopped_experiments_alone(database):
     rig = Rig.register(database, DAILY)
     rig.send([exposure("ann")])

@@ -74,8 +74,9 @@ class FanOut:
                 yield from ((experiment, index, fault["detail"]) for experiment in kind)
             valid += not batch.faults
         everywhere = valid == len(subscribers.kinds)
-        identity = subscribers.identity(outcome, valid_for_all=everywhere) if valid else None
-        self._outcomes.append((index, Sent(person, alias, outcome, subscribers, identity)))
+        identity = subscribers.identity(outcome, valid_for_all=everywhere)
+        sent = Sent(person, alias, outcome, subscribers, identity, wanted=valid > 0)
+        self._outcomes.append((index, sent))
 
     async def send(
         self, ingestion: Ingestion, size: int, addressed: Iterator[Addressed], make_job: MakeJob

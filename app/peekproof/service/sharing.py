@@ -5,7 +5,7 @@ one as it comes. Either way it logs them as its own events, and its ledger tells
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -15,14 +15,16 @@ from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import Work
 from peekproof.service.subscriptions import Subscribers
 from peekproof.store import journal, memberships, outcomes
-from peekproof.store.outcomes import Row, Stored
+from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, Ledger
-from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
+from peekproof.units.records import NEVER, UNEXPOSED, Entry, Fate, Head, Unit
 from peekproof.units.shared import SharedOutcome, Source, entry_of, is_past_windows, names_by_source
 
 # The first value stands, and one more shows a conflict, so a few versions of an outcome suffice.
 _MOST_VERSIONS = 8
+# One id may come with several names, or at several times for a rate.
+_MOST_UNDER_AN_ID = 200
 
 
 @dataclass(slots=True)
@@ -32,8 +34,13 @@ class Sent:
     """The anonymous id that came with the person's own."""
     outcome: SharedOutcome
     subscribers: Subscribers
-    identity: int | None
-    """None if no running experiment accepts it, so that it is not worth storing."""
+    identity: int
+    wanted: bool
+    """Whether a running experiment accepts it, so that it is worth storing."""
+
+    @property
+    def family(self) -> tuple[bytes, int]:
+        return self.person, family_of(self.identity)
 
 
 @dataclass(slots=True)
@@ -79,8 +86,7 @@ class Sharing:
             return
         people = {sent.person for sent in everything} | {s.alias for s in everything if s.alias}
         self._units = memberships.units_of(connection, sorted(people))
-        identities = {(s.person, s.identity) for s in everything if s.identity is not None}
-        self._versions = outcomes.versions(connection, sorted(identities))
+        self._families = outcomes.families(connection, sorted({s.family for s in everything}))
         self._rows: list[Row] = []
         self._latest: dict[tuple[Source, int], int] = {}
         self._hearers = defaultdict[Source, set[Subscribers]](set)
@@ -133,12 +139,12 @@ class Sharing:
         for at, sent in enumerate(job.sent):
             outcome, subscribers, under_alias = sent.outcome, sent.subscribers, []
             time = None if outcome.time is None else to_micros(outcome.time)
-            if time is not None and (sent.identity is not None or not subscribers.running):
+            if time is not None and (sent.wanted or not subscribers.running):
                 for source in outcome.sources:
                     mark = source, subscribers.newest_of_all
                     self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
-            unreached = len(subscribers.running)
+            unreached, withheld = len(subscribers.running), False
             for id, (key, unit) in self._units_for(sent, time).items():
                 if id not in subscribers.experiments:
                     continue
@@ -147,18 +153,39 @@ class Sharing:
                 if id in subscribers.longest and is_past_windows(
                     unit, time, subscribers.longest[id]
                 ):
+                    withheld |= id in subscribers.summing and outcome.id is not None
                     continue
                 experiment = subscribers.experiments[id]
+                for first in self._withheld_from(experiment, unit, sent):
+                    delivery = _Delivery(key, unit.number, first, Report([min(Fate)]), 0)
+                    self._deliveries[experiment].append(delivery)
                 entry = entry_of(experiment.intake, outcome, job.checked_at)
                 # A running experiment was told of its rejections when the outcome was checked.
                 if entry and not (isinstance(entry, str) and id in subscribers.running):
                     delivery = _Delivery(key, unit.number, entry, report, at)
                     self._deliveries[experiment].append(delivery)
                     unreached -= id in subscribers.running
-            fate = self._keep(sent, under_alias)
+            # Only the store then knows the id, and a resend with an earlier time must not count.
+            fate = self._keep(sent, under_alias) if sent.wanted or withheld else Fate.AFTER_STOP
             # A ledger also knows what came by its own route, or before an upgrade.
             report.fates.append(fate if unreached else min(Fate))
         return report
+
+    def _withheld_from(self, experiment: Experiment, unit: Unit, sent: Sent) -> Iterator[Entry]:
+        """Earlier sendings of the id that were past the unit's windows. The first must stand."""
+        if sent.outcome.id is None or experiment.id not in sent.subscribers.summing:
+            return
+        longest = sent.subscribers.longest.get(experiment.id, NEVER)
+        for row in self._families[sent.family]:
+            earlier = row.stored.outcome
+            if (
+                earlier.id == sent.outcome.id
+                and row.arrived_at >= experiment.registered_at
+                and earlier.time
+                and is_past_windows(unit, to_micros(earlier.time), longest)
+                and isinstance(entry := entry_of(experiment.intake, earlier, row.arrived_at), Entry)
+            ):
+                yield entry
 
     def _units_for(self, sent: Sent, time: int | None) -> dict[int, tuple[bytes, Unit]]:
         """A visitor who was exposed anonymously stays that unit after signing in.
@@ -168,34 +195,33 @@ class Sharing:
         """
         found = {id: (sent.person, unit) for id, unit in self._units.get(sent.person, {}).items()}
         if alias := sent.alias:
-            tries = [] if sent.identity is None else self._versions[sent.person, sent.identity]
-            given = {id for row in tries for id in row.stored.under_alias}
+            given = {id for row in self._versions(sent) for id in row.stored.under_alias}
             for id, unit in self._units.get(alias, {}).items():
                 is_users = id in found and id not in given and _is_exposed(found[id][1], by=time)
                 if _is_exposed(unit) and not is_users:
                     found[id] = alias, unit
         return found
 
+    def _versions(self, sent: Sent) -> list[Row]:
+        return [row for row in self._families[sent.family] if row.identity == sent.identity]
+
     def _keep(self, sent: Sent, under_alias: list[int]) -> Fate:
-        if sent.identity is None:
-            return Fate.AFTER_STOP
         outcome, newest = sent.outcome, sent.subscribers.newest
-        versions = self._versions[sent.person, sent.identity]
+        family, versions = self._families[sent.family], self._versions(sent)
         # An experiment that was registered since a version was stored must get one of its own.
         known = [row.stored.outcome for row in versions if row.stored.newest_reader >= newest]
         fate = Fate.CONFLICT if known and _contradicts(outcome, known) else Fate.ACCEPTED
         if any(o.values == outcome.values and o.segments == outcome.segments for o in known):
             return Fate.DUPLICATE if fate is Fate.ACCEPTED else fate
-        if len(known) >= _MOST_VERSIONS:
+        if len(known) >= _MOST_VERSIONS or len(family) >= _MOST_UNDER_AN_ID:
             return Fate.CONFLICT
         # They are taken in this order, in which a version never overtakes, whatever the clocks say.
-        version, arrived_at = 0, self._now + len(self._rows)
-        if versions:
-            version, arrived_at = versions[-1].version + 1, max(arrived_at, versions[-1].arrived_at)
+        version = versions[-1].version + 1 if versions else 0
+        arrived_at = max(self._now + len(self._rows), family[-1].arrived_at + 1 if family else 0)
         row = Row(
             sent.person, sent.identity, version, arrived_at, Stored(outcome, newest, under_alias)
         )
-        versions.append(row)
+        family.append(row)
         self._rows.append(row)
         return fate
 

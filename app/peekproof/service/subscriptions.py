@@ -8,6 +8,7 @@ from hashlib import blake2b
 from msgspec import msgpack
 
 from peekproof.engine.experiment import Experiment
+from peekproof.store.outcomes import SAME_ID, family_of
 from peekproof.timing import to_micros
 from peekproof.units.intake import alike
 from peekproof.units.layout import Value
@@ -44,6 +45,8 @@ class Subscribers:
             kinds[_kind(experiment, values, track)].append(experiment)
         self.kinds = list(kinds.values())
         """The running ones, in groups that accept the same outcomes."""
+        self.summing = {e.id for e, values in fed.items() if any(v.adds_up for v in values)}
+        """Those that count an event id once."""
         read = [value for values in running.values() for value in values]
         self._by_id = any(value.adds_up for value in read)
         self._by_time = any(value.windows and not value.adds_up for value in read)
@@ -52,13 +55,16 @@ class Subscribers:
     def identity(self, outcome: SharedOutcome, *, valid_for_all: bool) -> int:
         """What a retry repeats. With one identity and other values, two outcomes conflict."""
         time = outcome.time and to_micros(outcome.time)
-        if valid_for_all:
+        if valid_for_all and self.running:
             values = sorted(outcome.values.items() if not self._can_conflict else outcome.values)
             parts = [values, self._by_id and outcome.id, self._by_time and time]
         else:
             parts = [sorted(outcome.values.items()), outcome.id, time, None]
         digest = blake2b(_encode((outcome.track, parts)), digest_size=8).digest()
-        return int.from_bytes(digest, signed=True)
+        identity = int.from_bytes(digest, signed=True)
+        if outcome.id is None or not self.summing:
+            return identity
+        return family_of(outcome.id) + identity % SAME_ID
 
 
 def _kind(experiment: Experiment, values: list[Value], track: str | None) -> str:

@@ -13,6 +13,9 @@ from peekproof.units.shared import SharedOutcome, Source
 
 MOST_A_PERSON = 50_000
 
+SAME_ID = 2**32
+"""Outcomes with one event id have identities within this range, so they lie together."""
+
 _PAGE = 5000
 
 
@@ -43,21 +46,25 @@ def add(connection: Connection, rows: Sequence[Row]) -> None:
     writes.send()
 
 
-def versions(
+def family_of(identity: int) -> int:
+    return identity - identity % SAME_ID
+
+
+def families(
     connection: Connection, wanted: Sequence[tuple[bytes, int]]
 ) -> defaultdict[tuple[bytes, int], list[Row]]:
-    """What is stored under each person and identity, oldest first."""
+    """What is stored under each person and `family_of` an identity, oldest first."""
     found = defaultdict[tuple[bytes, int], list[Row]](list)
     rows = bulk.select_by_key(
         connection,
-        "version, arrived_at, body",
-        "outcomes WHERE person = {key} AND identity = {number}",
+        "arrived_at, version, identity, body",
+        "outcomes WHERE person = {key} "
+        f"AND identity BETWEEN {{number}} AND {{number}} + {SAME_ID - 1}",
         [person for person, _ in wanted],
-        [identity for _, identity in wanted],
+        [family for _, family in wanted],
     )
-    for at, version, arrived_at, body in sorted(rows):
-        person, identity = wanted[at]
-        found[person, identity].append(Row(person, identity, version, arrived_at, _decode(body)))
+    for at, arrived_at, version, identity, body in sorted(rows):
+        found[wanted[at]].append(Row(wanted[at][0], identity, version, arrived_at, _decode(body)))
     return found
 
 
