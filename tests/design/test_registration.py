@@ -65,8 +65,7 @@ REFUSALS = [
     (plan(BASKET, design="paired"), "paired"),
     (plan(design="paired", weights=[2, 1]), "equal weights"),
     (plan(PURCHASE | {"window": "P1D"}, source="totals"), "totals are final"),
-    (plan(REVENUE | {"cap": [0, 9]}, source="totals"), "in the query"),
-    (plan(source="totals", segments={"os": ["ios"]}), "send events"),
+    (plan(source="totals", design="paired"), "send events"),
 ]
 
 

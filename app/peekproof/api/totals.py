@@ -6,13 +6,21 @@ from fastapi import APIRouter, Depends
 from pydantic import Field
 
 from peekproof.api.auth import can_edit, can_ingest
+from peekproof.api.bodies import MIB
 from peekproof.api.routing import JsonRoute, TheExperiment, TheService
 from peekproof.design.fields import Reply, Strict
 from peekproof.errors import ConflictError
 from peekproof.units.commands import Retract, Totals, UnconfirmedTotals
 from peekproof.units.totals import MetricTotals
 
-router = APIRouter(prefix="/v1/experiments", tags=["Events"], route_class=JsonRoute)
+
+class _TotalsRoute(JsonRoute):
+    """A ratio with covariates has dozens of sums, for each variant and each level."""
+
+    max_bytes, max_values = 8 * MIB, 200_000
+
+
+router = APIRouter(prefix="/v1/experiments", tags=["Events"], route_class=_TotalsRoute)
 
 _EXAMPLE = {
     "purchase": {"control": {"n": 5012, "mean": 0.101}, "green": {"n": 4988, "mean": 0.109}}
@@ -23,7 +31,7 @@ class TotalsRequest(Strict):
     totals: Annotated[MetricTotals, Field(min_length=1, examples=[_EXAMPLE])]
     """By metric, then by variant."""
     confirm: bool = False
-    """Says that counts are right which were refused for leaping."""
+    """Says that totals are right which were questioned with 409."""
 
 
 class Retraction(Strict):

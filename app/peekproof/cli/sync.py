@@ -22,7 +22,7 @@ def sync(
             exists=True,
             dir_okay=False,
             help="A query with a row for each unit: unit, variant, exposed_at, and a column for "
-            "each metric.",
+            "each value, covariate and segment.",
         ),
     ],
     window: Annotated[
@@ -33,7 +33,7 @@ def sync(
         ),
     ] = None,
     confirm: Annotated[
-        bool, typer.Option("--confirm", help="Send counts that were refused for leaping.")
+        bool, typer.Option("--confirm", help="Send totals that were questioned, and are right.")
     ] = False,
     server: Server = None,
 ) -> None:

@@ -26,6 +26,7 @@ from peekproof.design.fields import (
 )
 from peekproof.design.metric import Metric
 from peekproof.design.reach import Audience, Layer, Notes, Share, Tags
+from peekproof.design.summable import check_summable
 from peekproof.timing import WEEK
 
 MAX_COMPARISONS = 1000
@@ -231,18 +232,10 @@ class Design(Strict):
             if any(metric.type == "ratio" or metric.covariate for metric in self.metrics):
                 raise ValueError("a paired design takes binary and mean metrics, with no covariate")
         if self.source == "totals":
-            if self.paired or self.segments:
-                raise ValueError("totals cannot carry a paired design or segments: send events")
+            if self.paired:
+                raise ValueError("totals cannot carry a paired design: send events")
             for metric in self.metrics:
-                if metric.type == "ratio" or metric.covariate or metric.cap or metric.track:
-                    raise ValueError(
-                        f"{metric.key!r}: totals carry plain binary and mean metrics; "
-                        "apply caps and adjustments in the query"
-                    )
-            if self.windowed:
-                raise ValueError(
-                    'totals are final, so write "window": "none"; the query applies it'
-                )
+                check_summable(metric)
         return self
 
 

@@ -16,6 +16,7 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
+from peekproof.looks.posted import sample_of
 from peekproof.looks.results import Figures
 from peekproof.looks.state import AlarmState
 from peekproof.looks.threshold import Threshold
@@ -58,7 +59,7 @@ class Watch:
         return estimator.observed([samples[at] for at in estimator.positions(treatment)])
 
     def replace(self, totals: list[ArmTotals]) -> None:
-        self.state.samples = [list(map(self._estimators[0].summary, totals))]
+        self.state.samples = [[sample_of(self._estimators[0], arm) for arm in totals]]
 
     def observe(self, feed: Feed, position: int, paused: Collection[int]) -> Iterator[AlarmChange]:
         """The alarm of a `paused` treatment stays as it was: its units no longer meet it."""

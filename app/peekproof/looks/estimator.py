@@ -18,7 +18,7 @@ from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments, accumulate, monomials
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.studentized import Studentized
-from peekproof.units.outcomes import ArmTotals, Outcomes
+from peekproof.units.outcomes import GroupTotals, Outcomes
 
 
 class RunningSample(NamedTuple):
@@ -60,7 +60,7 @@ class Estimator:
         tables = np.array(looks).transpose(1, 2, 0).copy()
         return self.evidence([Moments(t[: self.columns], t[self.columns :]) for t in tables])
 
-    def summary(self, totals: ArmTotals) -> Sample:
+    def summary(self, totals: GroupTotals) -> Sample:
         """A warehouse's figures as a sample."""
         raise NotImplementedError
 
@@ -167,8 +167,8 @@ class IndependentRate(Estimator):
         control, treatment = samples
         return Rates(control.n, control.sums[1], treatment.n, treatment.sums[1])
 
-    def summary(self, totals: ArmTotals) -> Sample:
-        return [0.0, float(totals.n), totals.n * totals.mean]
+    def summary(self, totals: GroupTotals) -> Sample:
+        return [0.0, float(totals.n), totals.n * (totals.mean or 0.0)]
 
 
 class IndependentMean(Estimator):
@@ -183,11 +183,12 @@ class SummarisedMean(Estimator):
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
         return Studentized(means.summarised(*samples), self.min_units)
 
-    def summary(self, totals: ArmTotals) -> Sample:
+    def summary(self, totals: GroupTotals) -> Sample:
         n = float(totals.n)
         squares = (totals.variance or 0.0) * max(n - 1, 0)
         skewness = nan if totals.skewness is None else totals.skewness
-        return [totals.mean, n, 0.0, squares, skewness * squares * (squares / max(n, 1)) ** 0.5]
+        cubes = skewness * squares * (squares / max(n, 1)) ** 0.5
+        return [totals.mean or 0.0, n, 0.0, squares, cubes]
 
 
 class _Paired(Estimator):
@@ -277,5 +278,7 @@ def estimator_of(
     """`bounded` says whether paired scores are tested within their range."""
     if bounded and registration.paired and not metric.is_rate:
         return PairedScore(registration, metric, sample_size)
+    if registration.kind == "totals" and len(metric.outcomes + metric.covariates) > 1:
+        return IndependentMean(registration, metric, sample_size)
     kinds = _RATES if metric.is_rate else _MEANS
     return kinds[registration.kind](registration, metric, sample_size)

@@ -21,6 +21,7 @@ from peekproof.looks.contrast import Contrast
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
 from peekproof.looks.pauses import paused_now, untouched
+from peekproof.looks.posted import replace_samples
 from peekproof.looks.results import Checkpoint, Figures, History, LedgerEntry, Observed, Result
 from peekproof.looks.series import Series
 from peekproof.looks.state import STATE_VERSION, AlarmState, Sample, State, load
@@ -133,9 +134,7 @@ class Monitor:
         for position, series in enumerate(self._series):
             if named := totals.get(series.metric.key):
                 arms = [named[variant] for variant in self._registration.variants]
-                for variant, arm in enumerate(arms):
-                    if variant not in series.halted:
-                        series.state.samples[0][variant] = series.estimator.summary(arm)
+                replace_samples(self._registration, series, arms)
                 if position in self._watches:
                     self._watches[position].replace(arms)
 

@@ -12,7 +12,7 @@ from peekproof.units.layout import Layout
 from peekproof.units.ledger import Ledger
 from peekproof.units.pauses import pauses_of
 from peekproof.units.records import Entry, Served, Unit
-from peekproof.units.totals import RETRACTABLE_POSTS, new_totals, refuse_leaps
+from peekproof.units.totals import RETRACTABLE_POSTS, capped_of, counts_of, new_totals, question
 
 CLOSINGS_AT_ONCE = 5000
 
@@ -90,7 +90,8 @@ class Totals(_Command):
         self._question(ledger, fresh)
         if ledger.mended:
             head.earlier_totals = [*head.earlier_totals, head.totals][-RETRACTABLE_POSTS:]
-        head.totals = head.totals | fresh
+        head.totals = head.totals | counts_of(fresh)
+        head.capped = capped_of(ledger.layout.registration, head.totals)
         head.last_event_at = ledger.now
         if not head.duration_passed:
             ledger.start(None, exposes=True)
@@ -102,10 +103,10 @@ class Totals(_Command):
 
 
 class UnconfirmedTotals(Totals):
-    """Totals that are refused if their counts leap. The log holds them as any others."""
+    """Totals that are refused if they look wrong. The log holds them as any others."""
 
     def _question(self, ledger: Ledger, fresh: dict[str, dict[str, Any]]) -> None:
-        refuse_leaps(ledger.layout.registration, ledger.head.totals, fresh)
+        question(ledger.layout.registration, ledger.head.totals, fresh)
 
 
 class Retract(_Command):
@@ -120,6 +121,7 @@ class Retract(_Command):
         if not head.totals:
             raise ConflictError("There are no totals to retract.")
         head.totals = head.earlier_totals.pop() if head.earlier_totals else {}
+        head.capped = capped_of(ledger.layout.registration, head.totals)
         ledger.announce(Count.RETRACTED)
         return self
 

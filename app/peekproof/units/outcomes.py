@@ -1,12 +1,12 @@
 """What the monitor is fed: units' final values, or a warehouse's totals."""
 
 from dataclasses import dataclass, field, replace
-from typing import Annotated
+from typing import Annotated, Any
 
 import numpy as np
 from pydantic import Field
 
-from peekproof.design.fields import MAX_MAGNITUDE, Number, Strict
+from peekproof.design.fields import MAX_MAGNITUDE, Name, Number, Strict
 from peekproof.stats.arrays import Bools, Floats, Ints
 
 _NONE = np.zeros(0, np.int64)
@@ -50,12 +50,31 @@ class Outcomes:
 NO_OUTCOMES = Outcomes(_NONE, _NONE, np.zeros((0, 1)), _NONE[:, None])
 
 
-class ArmTotals(Strict):
-    """Cumulative figures of one variant, over units whose values are final."""
+def _if_given() -> Any:
+    """A field that is written only if it is given, so that the log holds what was sent."""
+    return Field(default=None, exclude_if=lambda value: value is None)
+
+
+class GroupTotals(Strict):
+    """Cumulative figures over units whose values are final: a `mean`, or `sums`."""
 
     n: Annotated[int, Field(ge=0, le=10**12)]
-    mean: Number
+    mean: Number | None = None
     variance: Annotated[float, Field(ge=0, le=MAX_MAGNITUDE**2)] | None = None
     """The sample variance. A binary metric needs none."""
     skewness: Annotated[float, Field(ge=-1e6, le=1e6)] | None = None
     """The third standardised moment. With it, a skewed mean can be decided sooner."""
+    sums: dict[str, float] | None = _if_given()
+    """Of each value that the metric reads, and each product of two or three: `paid`,
+    `paid*orders`, `paid*paid*orders`. A ratio or a covariate needs them."""
+    shift: dict[Name, Number] | None = _if_given()
+    """For a value that is far from zero, what was taken off it before the `sums` were made."""
+
+
+class ArmTotals(GroupTotals):
+    """One variant's."""
+
+    segments: dict[Name, dict[Name, GroupTotals]] | None = _if_given()
+    """By segment, then by level. A level that is left out has no units."""
+    capped: Annotated[int, Field(ge=0)] | None = _if_given()
+    """For a metric with a `cap`, how many units' values were clipped to it."""

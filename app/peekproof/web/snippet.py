@@ -6,6 +6,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 from peekproof.design.registration import Registration
+from peekproof.units.totals import one_unit
 
 
 def snippet(registration: Registration, origin: str) -> str:
@@ -25,8 +26,12 @@ def snippet(registration: Registration, origin: str) -> str:
 
 def _totals(registration: Registration) -> dict[str, Any]:
     # One unit, because totals can never fall: a pasted example must not block the real ones.
-    arms = {variant: {"n": 1, "mean": 0, "variance": 0} for variant in registration.variants}
-    return {"totals": {metric.key: arms for metric in registration.metrics}}
+    return {
+        "totals": {
+            metric.key: dict.fromkeys(registration.variants, one_unit(registration, metric))
+            for metric in registration.metrics
+        }
+    }
 
 
 def _events(registration: Registration) -> list[dict[str, Any]]:

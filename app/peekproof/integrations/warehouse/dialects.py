@@ -1,7 +1,7 @@
 """Where engines differ on what a column means. A value that cannot be read becomes NULL."""
 
 from datetime import datetime
-from typing import Any
+from typing import Any, ClassVar
 
 import sqlalchemy as sa
 from sqlalchemy.dialects import mysql
@@ -16,6 +16,7 @@ class Dialect:
     """Standard SQL, in which a cast that cannot be made is an error."""
 
     utc = "+00:00"
+    connect_args: ClassVar[dict[str, str]] = {}
 
     def name(self, column: Any) -> Any:
         return sa.cast(column, sa.String)
@@ -31,6 +32,9 @@ class Dialect:
         # Text is the one type that most engines can cast both a boolean and a number to.
         text = sa.cast(column, sa.String)
         return self.number(sa.case(_WORDS, value=sa.func.lower(text), else_=text))
+
+    def number_or_truth(self, column: Any) -> Any:
+        return self.zero_or_one(column)
 
     def before(self, column: Any, time: datetime) -> Any:
         """Whether a time, in UTC if it has no zone, or the whole of a date, is before `time`."""
@@ -84,6 +88,22 @@ class _Redshift(Dialect):
         cases = [(column == sa.literal_column(f"'{digit}'"), digit) for digit in (0, 1)]
         return self.number(sa.case(*cases))
 
+    def number_or_truth(self, column: Any) -> Any:
+        return self.number(column)
+
+
+class _Trino(Dialect):
+    """It never compares text with a time, and reads a time with no zone in the session's."""
+
+    connect_args: ClassVar = {"timezone": "UTC"}
+
+    def before(self, column: Any, time: datetime) -> Any:
+        day, moment = (
+            sa.literal_column(f"TIMESTAMP '{time:%Y-%m-%d} {clock} UTC'", sa.DateTime)
+            for clock in ("00:00:00", f"{time:%H:%M:%S}")
+        )
+        return column < sa.case((sa.func.typeof(column) == "date", day), else_=moment)
+
 
 class _ClickHouse(Dialect):
     utc = ""
@@ -103,6 +123,8 @@ def dialect_of(name: str) -> Dialect:
             return _Mysql()
         case "redshift":
             return _Redshift()
+        case "trino":
+            return _Trino()
         case "clickhouse" | "clickhousedb" | "chdb":
             return _ClickHouse()
     return Dialect()

@@ -4,30 +4,32 @@ The only aggregates are COUNT, SUM, MIN and MAX: engines disagree on the names o
 skewness, on their denominators, and on whether they have them.
 """
 
-import math
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from datetime import datetime
+from functools import reduce
+from operator import mul
 from typing import Any
 
 import sqlalchemy as sa
 
-from peekproof.design.fields import MAX_MAGNITUDE
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
+from peekproof.design.summable import products, summed_values
 from peekproof.errors import InvalidInputError, UnavailableError
+from peekproof.integrations.warehouse.columns import values_of
 from peekproof.integrations.warehouse.dialects import dialect_of
+from peekproof.integrations.warehouse.groups import Group, label_of
 from peekproof.store.database import parse_url
-from peekproof.units.outcomes import ArmTotals
+from peekproof.units.outcomes import ArmTotals, GroupTotals
 
-# Sums of cubes lose the cube of this ratio in precision, which leaves them 9 digits or so.
-_MOST_OFFSET_IN_SDS = 100
 _UNTIMED = -1
 _CLOSING_SEMICOLON = re.compile(r";\s*(--[^\n]*(\n\s*|\Z))*\Z")
 
-# For each metric and variant, the number that is taken off every value before it is summed.
-_Shifts = dict[str, dict[str, float]]
+# A variant and a stratum. Stratum 0 is all its units, and each registered level has a number from
+# 1 on. Those with no registered level of the first segment are -1, of the second -2, and so on.
+_Place = tuple[str, int]
 
 
 @dataclass(frozen=True)
@@ -36,36 +38,6 @@ class Summary:
     warnings: list[str]
     timed: bool
     """Whether the query gives the times of exposure."""
-
-
-@dataclass(frozen=True)
-class _Sums:
-    """One metric in one variant. The powers are those of the values less `shift`."""
-
-    shift: float
-    n: int
-    low: float
-    high: float
-    first: float
-    second: float
-    third: float
-
-    def totals(self) -> ArmTotals:
-        if self.low == self.high:
-            return ArmTotals(n=self.n, mean=self.low, variance=0.0)
-        n, offset = self.n, self.first / self.n
-        spread = max(self.second / n - offset**2, 0.0)
-        lean = self.third / n - 3 * offset * spread - offset**3
-        skewness = lean / spread**1.5 if self.is_precise else None
-        return ArmTotals(
-            n=n, mean=self.shift + offset, variance=spread * n / (n - 1), skewness=skewness
-        )
-
-    @property
-    def is_precise(self) -> bool:
-        square = (self.first / self.n) ** 2
-        spread = self.second / self.n - square
-        return self.low == self.high or square < _MOST_OFFSET_IN_SDS**2 * spread
 
 
 def summarise(
@@ -91,7 +63,7 @@ def _engine(text: str) -> sa.Engine:
             "--url must be an SQLAlchemy URL, such as postgresql://USER:PASSWORD@HOST/NAME."
         )
     try:
-        return sa.create_engine(url)
+        return sa.create_engine(url, connect_args=dialect_of(url.get_backend_name()).connect_args)
     except (sa.exc.NoSuchModuleError, ImportError) as error:
         raise InvalidInputError(
             f"Install this engine's SQLAlchemy driver beside Peekproof. {error}"
@@ -118,48 +90,73 @@ class _Query:
         probe = sa.select(sa.text("*")).select_from(text.columns().subquery("q")).where(sa.false())
         self._columns = list(connection.execute(probe).keys())
         self._rows = text.columns(*map(sa.column, self._columns)).subquery("q")
-        self._metrics = [m for m in registration.metrics if self._find(m.outcomes[0]) is not None]
+        self._metrics = [m for m in registration.metrics if self._has_any(m.outcomes)]
+        self._values = list(dict.fromkeys(v for m in self._metrics for v in values_of(m)))
+        levels = ((name, level) for name, own in registration.segments.items() for level in own)
+        self._strata = {level: stratum for stratum, level in enumerate(levels, 1)}
 
     def summary(self) -> Summary:
-        wanted = [metric.outcomes[0] for metric in self._registration.metrics]
-        if self._find("variant") is None or not self._metrics:
-            raise InvalidInputError(
-                f"The query must return `variant`, and a column for some of {wanted}. "
-                f"It returns {self._columns}."
-            )
-        if self._exposed_before and self._find("exposed_at") is None:
-            raise InvalidInputError(
-                f"With --window the query must return `exposed_at`. It returns {self._columns}."
-            )
-        sums = self._sums({})
-        shifts = {
-            key: {variant: arm.first / arm.n for variant, arm in arms.items()}
-            for key, arms in sums.items()
-            if not all(arm.is_precise for arm in arms.values())
-        }
+        self._check_columns()
+        groups = self._groups({})
+        shifts = {place: own for place, group in groups.items() if (own := group.better_shifts())}
         if shifts:
             # Far from zero, powers cancel. The new sums stand alone, so rows may change meanwhile.
-            sums = self._sums(shifts)
+            groups = self._groups(shifts)
         totals = {
-            key: {
-                variant: arms[variant].totals() if variant in arms else ArmTotals(n=0, mean=0.0)
+            metric.key: {
+                variant: self._totals(groups, metric, variant)
                 for variant in self._registration.variants
             }
-            for key, arms in sums.items()
-        }
-        warnings = [
-            f"The query has no column {name!r}, so that metric was not sent."
-            for name in wanted
-            if self._find(name) is None
-        ]
-        warnings += (
-            f"{metric.key!r} is 1 for every unit: check what the query gives one with no match."
             for metric in self._metrics
-            if metric.type == "binary" and {arm.low for arm in sums[metric.key].values()} == {1}
-        )
+        }
+        return Summary(totals, [*self._warnings(groups, totals)], self._has_any(["exposed_at"]))
+
+    def _check_columns(self) -> None:
+        returned = f"It returns {self._columns}."
+        if self._find("variant") is None or not self._metrics:
+            wanted = [metric.outcomes[0] for metric in self._registration.metrics]
+            raise InvalidInputError(
+                f"The query must return `variant`, and a column for some of {wanted}. {returned}"
+            )
+        if self._exposed_before and self._find("exposed_at") is None:
+            raise InvalidInputError(f"With --window the query must return `exposed_at`. {returned}")
+        needs = dict.fromkeys(self._registration.segments, "it is a registered segment")
+        needs |= {v.name: f"{m.key!r} reads it" for m in self._metrics for v in values_of(m)}
+        for name, reason in needs.items():
+            if self._find(name) is None:
+                raise InvalidInputError(f"The query must return {name!r}, as {reason}. {returned}")
+
+    def _totals(self, groups: Mapping[_Place, Group], metric: Metric, variant: str) -> ArmTotals:
+        if (whole := groups.get((variant, 0))) is None:
+            return ArmTotals(n=0, mean=0.0)
+        segments: dict[str, dict[str, GroupTotals]] = {n: {} for n in self._registration.segments}
+        for (name, level), stratum in self._strata.items():
+            if group := groups.get((variant, stratum)):
+                segments[name][level] = group.totals(metric)
+        capped = whole.capped(metric) if metric.cap else None
+        return ArmTotals(**dict(whole.totals(metric)), segments=segments or None, capped=capped)
+
+    def _warnings(
+        self, groups: Mapping[_Place, Group], totals: Mapping[str, Mapping[str, ArmTotals]]
+    ) -> Iterator[str]:
+        wholes = [group for (_, stratum), group in groups.items() if stratum == 0]
+        for metric in self._registration.metrics:
+            if metric.key not in totals:
+                name = metric.outcomes[0]
+                yield f"The query has no column {name!r}, so that metric was not sent."
+            elif metric.type == "binary" and {g.least(metric) for g in wholes} == {1}:
+                yield (
+                    f"{metric.key!r} is 1 for every unit: check what the query gives one with no "
+                    "match."
+                )
+        for at, (name, levels) in enumerate(self._registration.segments.items(), 1):
+            if units := sum(group.n for (_, stratum), group in groups.items() if stratum == -at):
+                yield f"Units whose {name!r} is none of {levels}, which are in no level: {units:,}."
         if self._find("unit") is None:
-            warnings.append("Return a `unit` column too, to have repeated units refused.")
-        return Summary(totals, warnings, self._find("exposed_at") is not None)
+            yield "Return a `unit` column too, to have repeated units refused."
+
+    def _has_any(self, names: list[str]) -> bool:
+        return any(self._find(name) is not None for name in names)
 
     def _find(self, name: str) -> Any:
         """Some engines change the case of names."""
@@ -167,53 +164,89 @@ class _Query:
         return self._rows.c[name if name in alike else alike[0]] if alike else None
 
     def _units(self) -> sa.Subquery:
-        """A row a unit: its variant, how many rows the query gave it, and a number a metric."""
+        """A row a unit: its variant, its strata, its values, and how many rows the query gave."""
         columns = {"arm": self._dialect.name(self._find("variant"))}
-        for at, metric in enumerate(self._metrics):
-            given = self._find(metric.outcomes[0])
-            read = self._dialect.zero_or_one if metric.type == "binary" else self._dialect.number
-            columns[f"x{at}"] = read(given)
+        for at, name in enumerate(self._registration.segments, 1):
+            strata = {level: _whole(n) for (own, level), n in self._strata.items() if own == name}
+            level = self._dialect.name(self._find(name))
+            columns[f"stratum{at}"] = sa.case(strata, value=level, else_=_whole(-at))
+        for at, value in enumerate(self._values):
+            given = self._find(value.name)
+            columns[f"x{at}"] = value.read(self._dialect, given)
             columns[f"absent{at}"] = sa.case((given.is_(None), 1), else_=0)
-        columns["ended"] = sa.literal_column("1")
+        columns["ended"] = _whole(1)
         if self._exposed_before:
             ended = self._dialect.before(self._find("exposed_at"), self._exposed_before)
             columns["ended"] = sa.case((ended, 1), (~ended, 0), else_=_UNTIMED)
         if (unit := self._find("unit")) is None:
             labelled = (column.label(name) for name, column in columns.items())
-            return sa.select(*labelled, sa.literal_column("1").label("copies")).subquery("units")
+            return sa.select(*labelled, _whole(1).label("copies")).subquery("units")
         merged = (sa.func.min(column).label(name) for name, column in columns.items())
         query = sa.select(*merged, sa.func.count().label("copies"))
         return query.group_by(self._dialect.identity(unit)).subquery("units")
 
-    def _sums(self, shifts: _Shifts) -> dict[str, dict[str, _Sums]]:
-        units, func = self._units(), sa.func
-        parts: dict[str, Any] = {"n": func.count(), "most_copies": func.max(units.c.copies)}
-        parts["least_ended"] = func.min(units.c.ended)
-        for at, metric in enumerate(self._metrics):
-            x = units.c[f"x{at}"]
-            means = shifts.get(metric.key)
-            d = x - sa.case(means, value=units.c.arm, else_=0.0) if means else x
+    def _members(self, shifts: Mapping[_Place, Mapping[int, float]]) -> sa.Subquery:
+        """A row for each stratum of each final unit, with its values clipped and then shifted.
+
+        The join stands for GROUPING SETS, which SQLite and MySQL lack: the query is still read
+        once, so that the levels add up even while rows arrive.
+        """
+        units, segments = self._units(), len(self._registration.segments)
+        source: sa.FromClause = units
+        stratum: Any = _whole(0)
+        if segments:
+            numbers = (sa.select(_whole(at).label("segment")) for at in range(segments + 1))
+            each = sa.union_all(*numbers).subquery("segments")
+            own = {_whole(at): units.c[f"stratum{at}"] for at in range(1, segments + 1)}
+            source = units.join(each, sa.true())
+            stratum = sa.case(own, value=each.c.segment, else_=stratum)
+        columns = {"stratum": stratum}
+        for at, value in enumerate(self._values):
+            columns[f"y{at}"] = columns[f"d{at}"] = value.clipped(units.c[f"x{at}"])
+            means = [
+                ((units.c.arm == variant) & (stratum == _whole(number)), by_value[at])
+                for (variant, number), by_value in shifts.items()
+                if at in by_value
+            ]
+            if means:
+                columns[f"d{at}"] = columns[f"y{at}"] - sa.case(*means, else_=0.0)
+        query = sa.select(units, *(column.label(name) for name, column in columns.items()))
+        return query.select_from(source).where(units.c.ended != 0).subquery("members")
+
+    def _groups(self, shifts: Mapping[_Place, Mapping[int, float]]) -> dict[_Place, Group]:
+        members, func = self._members(shifts).c, sa.func
+        parts: dict[str, Any] = {"n": func.count(), "most_copies": func.max(members.copies)}
+        parts["least_ended"] = func.min(members.ended)
+        for at, value in enumerate(self._values):
+            read, clipped = members[f"x{at}"], members[f"y{at}"]
             parts |= {
-                f"known{at}": func.count(x),
-                f"nulls{at}": func.sum(units.c[f"absent{at}"]),
-                f"low{at}": func.min(x),
-                f"high{at}": func.max(x),
+                f"known{at}": func.count(read),
+                f"nulls{at}": func.sum(members[f"absent{at}"]),
+                f"low{at}": func.min(read),
+                f"high{at}": func.max(read),
+                f"capped{at}": func.count(sa.case((read != clipped, 1))),
             }
-            parts |= {f"s1_{at}": func.sum(d), f"s2_{at}": func.sum(d * d)}
-            parts[f"s3_{at}"] = func.sum(d * d * d)
-            if metric.type == "binary":
-                parts[f"stray{at}"] = func.max(x * (1 - x))
-        query = sa.select(units.c.arm, *(part.label(name) for name, part in parts.items()))
-        query = query.where(units.c.ended != 0)
+            if value.kind == "binary":
+                parts[f"stray{at}"] = func.max(read * (1 - read))
+        for metric in self._metrics:
+            places = [self._values.index(value) for value in values_of(metric)]
+            for term in products(summed_values(metric)).values():
+                own = tuple(places[at] for at in term)
+                parts[label_of(own)] = func.sum(reduce(mul, (members[f"d{at}"] for at in own)))
+        place = members.arm, members.stratum
+        query = sa.select(*place, *(part.label(name) for name, part in parts.items()))
         # A query that puts ids in `variant` must not send every one of them back.
-        query = query.group_by(units.c.arm).limit(len(self._registration.variants) + 1)
-        sums: dict[str, dict[str, _Sums]] = {metric.key: {} for metric in self._metrics}
-        for row in self._connection.execute(query.suffix_with(self._ending)).mappings().all():
+        strata = 1 + len(self._strata) + len(self._registration.segments)
+        query = query.group_by(*place).limit(strata * len(self._registration.variants) + 1)
+        rows = self._connection.execute(query.suffix_with(self._ending)).mappings().all()
+        groups = {}
+        # A whole variant comes first, so that a refusal gives its counts.
+        for row in sorted(rows, key=lambda row: row["stratum"] != 0):
             self._check_units(row)
-            for at, metric in enumerate(self._metrics):
-                shift = shifts.get(metric.key, {}).get(row["arm"], 0.0)
-                sums[metric.key][row["arm"]] = _checked_sums(row, at, metric, shift)
-        return sums
+            key = row["arm"], int(row["stratum"])
+            groups[key] = Group(self._values, row, shifts.get(key, {}))
+            groups[key].check()
+        return groups
 
     def _check_units(self, row: Mapping[Any, Any]) -> None:
         if row["arm"] not in self._registration.variants:
@@ -231,24 +264,6 @@ class _Query:
             )
 
 
-def _checked_sums(row: Mapping[Any, Any], at: int, metric: Metric, shift: float) -> _Sums:
-    place = f"{metric.outcomes[0]!r} in {row['arm']!r}"
-    if missing := int(row[f"nulls{at}"]):
-        raise InvalidInputError(
-            f"{place} is NULL for {missing:,} of {row['n']:,} units. Write COALESCE(…, 0) if that "
-            "means none, and give --window to leave out the units that are not yet final."
-        )
-    if unread := row["n"] - row[f"known{at}"]:
-        wanted = "0, 1 or a boolean" if metric.type == "binary" else "a plain number"
-        raise InvalidInputError(
-            f"{place} is not {wanted} for {unread:,} of {row['n']:,} units. Convert it in the "
-            "query: text such as '$5' or '1,200.50' is not read."
-        )
-    # SQLite gives NULL for a sum that is not a number.
-    figures = (row[f"{name}{at}"] for name in ("low", "high", "s1_", "s2_", "s3_"))
-    sums = _Sums(shift, int(row["n"]), *(math.nan if x is None else float(x) for x in figures))
-    if not (math.isfinite(sums.third) and max(-sums.low, sums.high) <= MAX_MAGNITUDE):
-        raise InvalidInputError(f"{place} must be a finite number within ±{MAX_MAGNITUDE:g}.")
-    if metric.type == "binary" and (sums.low < 0 or sums.high > 1 or row[f"stray{at}"]):
-        raise InvalidInputError(f"{place} is binary, so it must be 0, 1 or a boolean.")
-    return sums
+def _whole(number: int) -> Any:
+    """Written into the SQL, as some engines give a parameter no type."""
+    return sa.literal_column(str(number))
