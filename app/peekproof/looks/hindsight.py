@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from scipy.special import ndtri
 
+from peekproof.design.metric import Metric
 from peekproof.looks.contrast import PLANNED_Z, Contrast
 from peekproof.looks.question import Claim
 from peekproof.looks.results import Interval
@@ -61,12 +62,17 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
     )
 
 
+def gain_that_matters(metric: Metric, control: float, se: float, fraction: float) -> float:
+    """Its size as a difference, where `se` is that of this `fraction` of the planned sample."""
+    effect = metric.mde or metric.margin
+    planned = Threshold.of(effect, 1).difference(control) if effect else 0
+    return planned or PLANNED_Z * se * sqrt(fraction)
+
+
 def forecast_of(contrast: Contrast, now: Evidence, shown: Bounds) -> Interval | None:
     """The difference to expect, within what the test has established."""
     control, difference, se = (float(each[0]) for each in (now.means[0], now.difference, now.se))
-    effect = contrast.metric.mde or contrast.metric.margin
-    scale = Threshold.of(effect, 1).difference(control) if effect else 0
-    scale = scale or PLANNED_Z * se * sqrt(contrast.standing.fraction)
+    scale = gain_that_matters(contrast.metric, control, se, contrast.standing.fraction)
     if not (se > 0 and isfinite(scale + se) and abs(difference / se) < 1e100):
         return None
     mean, lower, upper = shrink(difference, se, scale, contrast.rule.alpha)

@@ -96,6 +96,7 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
         result.waiting_for = _waiting_for(contrast, evidence, samples)
         return result
     result.p_value = contrast.p_value
+    result.standard_error = finite(evidence.se[_NOW])
     result.exceeds_mde = _exceeds(contrast.metric, bounds, 1)
     result.holds_back_win = _holds_back_win(contrast, bounds)
     if result.difference and not contrast.segment:

@@ -86,6 +86,8 @@ class Result(Reply):
     """Always valid, and adjusted for its family: compare it with the registered alpha."""
     exceeds_mde: bool | None
     decision: Decision | None
+    standard_error: float | None = None
+    """Of the difference, for pooling experiments. An interval made from it is not always valid."""
     waiting_for: str | None = None
     """Why there is no interval yet."""
     units_to_settle: int | None = None
