@@ -70,17 +70,17 @@ def test_what_needs_attention_comes_first(api, key):
         keys = [live.key for live in lives]
         assert listed(api, keys, **{"search": f"{key}_"} | query) == keys
 
-    check(alarmed, broken, quiet, won)
+    check(alarmed, broken, won, quiet)
     check(alarmed, limit=1)
-    check(alarmed, broken, show="attention")
+    check(alarmed, broken, won, show="attention")
     check(won, show="decided")
     check(quiet, search=f"QUIET {key}_")
     for order, first in (("newest", quiet), ("attention", alarmed)):
         reply = api.get("/v1/experiments", params={"search": f"{key}_", "order": order})
         assert reply.json()["items"][0]["key"] == first.key
     alarmed.post("/stop")
-    check(broken, quiet, won, alarmed)
-    check(broken, quiet, won, show="running")
+    check(broken, won, quiet, alarmed)
+    check(broken, won, quiet, show="running")
 
 
 @on_sqlite

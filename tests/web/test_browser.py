@@ -80,7 +80,7 @@ def test_a_verdict_arrives_without_disturbing_the_page(page, server):
     points, canvas = page.evaluate(POINTS), page.query_selector("canvas")
     page.get_by_text("The registration as JSON").click()
     page.get_by_role("button", name="Stop…").click()
-    page.get_by_label("Reason").fill("It w")
+    page.keyboard.type("It w")
 
     live.send(units(control=rate(0.1, 600), green=rate(0.18, 600)))
     expect(page.locator("#verdict")).to_contain_text("Ship green")
@@ -108,8 +108,11 @@ def test_focus_stays_on_its_row_when_another_arrives(page, server, key):
 
 def test_a_page_that_cannot_update_says_so(page, server, troubles):
     page.goto(f"/experiments/{Live(server.client).key}")
+    page.keyboard.press("End")
+    expect(page.get_by_role("status")).not_to_be_in_viewport()
     page.context.set_offline(True)
-    expect(page.get_by_role("status")).to_contain_text("Out of date")
+    expect(page.get_by_role("status")).to_contain_text(re.compile(r"Out of date: .*\d:\d\d"))
+    expect(page.get_by_role("status")).to_be_in_viewport()
     page.context.set_offline(False)
     expect(page.get_by_role("status")).to_have_text("Live")
     troubles[:] = [trouble for trouble in troubles if "ERR_INTERNET_DISCONNECTED" not in trouble]
@@ -147,11 +150,12 @@ def test_comparing_two_models_and_then_several(page, troubles):
     expect(page.locator("canvas")).to_have_count(0)
 
     rows = "".join(f"d{i},0.7{i},0.8{i}{i},0.6{9 - i}\n" for i in range(10))
-    upload(page, f"dataset,old,{MARKUP},small\n{rows}")
+    old, small = (f"org/{'long-name-' * 5}{end}" for end in ("old", "small"))
+    upload(page, f"dataset,{old},{MARKUP},{small}\n{rows}")
     expect(page.locator("#diagram canvas")).to_be_visible()
     page.locator("#diagram canvas").hover()
     ticks = page.evaluate("Chart.getChart(document.querySelector('canvas')).scales.y.ticks")
-    assert [tick["label"] for tick in ticks if tick["label"]] == [MARKUP, "old", "small"]
+    assert list(filter(None, ("".join(tick["label"]) for tick in ticks))) == [MARKUP, old, small]
     expect(page.locator("main img")).to_have_count(0)
 
     upload(page, "old,new\n0.5,0.6\n0.7,oops\n0.5,0.7\n")
@@ -171,6 +175,8 @@ def test_an_alarm_arrives_above_the_verdict(page, server):
     expect(page).to_have_title(f"Alarm · {shop.key}: No decision yet · Peekproof")
     expect(page.locator("#results .plain")).to_contain_text("19.00%")
     assert fits(page)
+    alarm.get_by_role("button", name="Withdraw green now").click()
+    expect(page.locator("#title")).to_contain_text("control is served in place of green")
 
 
 def test_stopping_a_blind_test_warns_first_and_then_says_why(page, server):
@@ -179,7 +185,7 @@ def test_stopping_a_blind_test_warns_first_and_then_says_why(page, server):
     page.goto(f"/experiments/{live.key}")
     page.get_by_role("button", name="Stop…").click()
     expect(page.locator("#stop")).to_contain_text("hidden for good")
-    page.get_by_label("Reason").fill("Out of budget.")
+    page.keyboard.type("Out of budget.")
     page.get_by_role("button", name="Stop the experiment").click()
     expect(page.locator("#title")).to_contain_text("Out of budget.")
     expect(page.locator("#results")).not_to_contain_text(re.compile("Waiting|decision yet"))
@@ -259,3 +265,6 @@ def test_a_view_of_the_list_is_chosen_and_searched_by_words(page, server, key):
     page.get_by_label("Show").select_option("attention")
     page.get_by_role("button", name="Search").click()
     expect(page.locator("tbody a")).to_have_text([alarmed.key])
+    page.go_back()
+    expect(page.locator("tbody a")).to_have_count(2)
+    expect(page.get_by_label("Show")).to_have_value("")

@@ -210,7 +210,7 @@ def test_the_form_registers_what_it_says(api, key):
         ({"metric.effect": ""}, "needs “Least gain that matters”"),
         ({"method": "bayesian"}, "Prior sd"),
         ({"segments": "os"}, "Segments"),
-        ({"sample_size": "30,000"}, "could be 30000 or 30.000"),
+        ({"metric.type": "mean", "metric.baseline": "1.250"}, "type 1250 or 1.2500"),
         ({"alpha": "45"}, "at most 30%"),
         ({"power": "0.8"}, "at least 50%"),
         ({"metric.baseline": "100"}, "is a rate between 0% and 100%<"),

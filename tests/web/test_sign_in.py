@@ -4,10 +4,12 @@ from types import SimpleNamespace
 import httpx
 import pytest
 from sqlalchemy import select
+from sqlalchemy.exc import OperationalError
 
-from peekproof.access import sessions
+from peekproof.access import sessions, statements
 from peekproof.store import tables
 from peekproof.timing import DAY, wall_clock
+from peekproof.web import site
 from peekproof.web.visitors import local_path
 from tests.live import Live, serving
 from tests.server import ADMIN_KEY, Server
@@ -25,17 +27,23 @@ def new_link(api):
     return sessions.make_link(api.app.state.service.database, ADMIN_KEY, "")
 
 
-@pytest.mark.parametrize(
-    "path", ["/", "/plan", "/compare", "/experiments/x", "/experiments/x/results.csv"]
-)
+def paths(method):
+    """Of every page or form but those for signing in and out."""
+    routes = (route for part in site.PAGES for route in part.router.routes)
+    found = (re.sub("{.*?}", "x", route.path) for route in routes if method in route.methods)
+    return [path for path in found if not path.startswith("/sign-")]
+
+
+@pytest.mark.parametrize("path", paths("GET"))
 def test_every_page_needs_a_key(visitor, path):
     assert visitor.get(path).headers["location"].startswith("/sign-in?next=")
     assert visitor.get(path, headers={"Accept": "*/*"}).status_code == 401
 
 
-@pytest.mark.parametrize("path", ["/plan", "/plan/preview", "/compare", "/experiments/x/stop"])
-def test_every_form_needs_a_key(visitor, path):
+@pytest.mark.parametrize("path", paths("POST"))
+def test_every_form_needs_a_key_and_this_site(api, visitor, path):
     assert visitor.post(path, headers={"Accept": "*/*"}).status_code == 401
+    assert api.post(path, headers={"Sec-Fetch-Site": "cross-site"}).status_code == 403
 
 
 def test_the_cookie_is_guarded_and_nothing_holds_a_secret(api, visitor):
@@ -61,9 +69,19 @@ def test_roles(api, visitor):
     assert not visitor.cookies
     sign_in(visitor, new_key(api, "read").secret)
     live = Live(api)
-    assert "Stop…" not in visitor.get(f"/experiments/{live.key}").text
-    assert visitor.post(f"/experiments/{live.key}/stop").status_code == 403
-    assert visitor.post("/plan").status_code == 403
+    page = visitor.get(f"/experiments/{live.key}").text
+    assert re.findall('action="(.*?)"', page) == ["/sign-out"]
+    assert re.search('id="role".*?>read<', page)
+    assert "New experiment" not in visitor.get("/").text
+    allowed = [path for path in paths("POST") if visitor.post(path).status_code != 403]
+    assert allowed == ["/plan/preview", "/compare"]
+
+    sign_in(visitor, new_key(api, "editor").secret)
+    for method in ("GET", "POST"):
+        for path in paths(method):
+            refused = visitor.request(method, path).status_code == 403
+            assert refused == path.startswith(("/keys", "/webhooks")), path
+    assert 'href="/keys"' not in visitor.get("/").text
 
 
 def test_revoking_a_key_ends_its_sessions(api, visitor):
@@ -71,7 +89,36 @@ def test_revoking_a_key_ends_its_sessions(api, visitor):
     sign_in(visitor, key.secret)
     assert visitor.get("/").status_code == 200
     api.delete(f"/v1/keys/{key.id}").raise_for_status()
-    assert visitor.get("/").status_code == 303
+    page = visitor.get("/?search=a+b&show=running", follow_redirects=True).text
+    assert "Your session has ended" in page
+    assert 'name="next" value="/?search=a+b&amp;show=running"' in page
+    sent = visitor.post(
+        "/experiments/x/kill", headers={"Referer": "http://testserver/experiments/x"}
+    )
+    assert sent.headers["location"] == "/sign-in?next=%2Fexperiments%2Fx"
+
+
+def test_signing_in_again_ends_the_earlier_session(api, visitor):
+    for again in (lambda: sign_in(visitor), lambda: visitor.get(new_link(api))):
+        sign_in(visitor)
+        earlier = {"Cookie": f"peekproof={visitor.cookies['peekproof']}"}
+        again()
+        assert visitor.get("/").status_code == 200
+        assert visitor.get("/", headers=earlier).status_code == 303
+
+
+def test_with_the_database_away_there_are_still_pages(api, visitor, monkeypatch):
+    def locked(*_):
+        raise OperationalError("", None, Exception("database is locked"))
+
+    sign_in(visitor)
+    monkeypatch.setattr(statements, "key_of", locked)
+    monkeypatch.setattr(statements, "remove_token", locked)
+    reply = visitor.get("/")
+    assert (reply.status_code, reply.headers["content-type"][:9]) == (503, "text/html")
+    assert "The database is unavailable" in reply.text
+    assert "API key" in visitor.post("/sign-out", follow_redirects=True).text
+    assert not visitor.cookies
 
 
 def test_a_session_holds_on_every_replica_until_it_signs_out(api, visitor):

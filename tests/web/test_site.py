@@ -1,12 +1,16 @@
+import html
+import os
 import re
+import subprocess
 
+import pytest
 from fastapi.testclient import TestClient
 
 from peekproof.api.app import create_api
 from peekproof.settings import Settings
 from peekproof.web.site import create_site
 from tests.live import Live
-from tests.server import ADMIN_KEY
+from tests.server import ADMIN_KEY, Server
 
 TEAM = "https://metrics.example"
 
@@ -23,6 +27,41 @@ def test_pages_and_refusals_carry_a_strict_policy(api):
         policy = api.get(path, follow_redirects=False).headers["content-security-policy"]
         assert "default-src 'none'" in policy
         assert "unsafe" not in policy
+
+
+@pytest.mark.parametrize(
+    ("path", "meant"),
+    [("/experiments/", "/"), ("/plan/?key=a", "/plan?key=a"), ("/login", "/sign-in")],
+)
+def test_a_near_address_leads_to_the_page(visitor, path, meant):
+    assert visitor.get(path).headers["location"] == meant
+
+
+def test_a_wrong_address_is_a_page_to_a_browser_and_json_to_the_rest(api, visitor):
+    for path in ("/nowhere", "/sign-out"):
+        reply = visitor.get(path)
+        assert "There is no such page" in reply.text
+        assert "content-security-policy" in reply.headers
+    for reply in (visitor.get("/v1/nowhere"), api.get("/nowhere"), api.get("/plan/")):
+        assert reply.json()["status"] == 404
+
+
+@pytest.mark.parametrize("admin_key", ["", ADMIN_KEY])
+def test_the_shown_commands_work_as_they_are_pasted(tmp_path, admin_key, monkeypatch):
+    shell = {"PATH": os.defpath, "PEEKPROOF_ADMIN_KEY": admin_key}
+    monkeypatch.setenv("PATH", os.defpath)
+
+    def run(page, pattern, more=""):
+        command = html.unescape(re.search(f"<code>({pattern})</code>", page, re.S)[1])
+        subprocess.run(command + more, shell=True, env=os.environ | shell, check=True, cwd="/")
+
+    with Server(f"sqlite:///{tmp_path / 'test.db'}", tmp_path, admin_key=admin_key) as server:
+        key = admin_key or (tmp_path / "peekproof.key").read_text().strip()
+        server.client.headers["Authorization"] = f"Bearer {key}"
+        run(server.client.get("/").text, "[^<]* demo", " --help")
+        live = Live(server.client)
+        run(server.client.get(f"/experiments/{live.key}").text, "curl .*?")
+        assert live.status["units"]["green"] == 1
 
 
 def test_assets_are_compressed_and_cached(api):

@@ -28,5 +28,5 @@ def test_one_claim_holds_until_its_lease_ends(database):
         statements.finish(connection, abandoned, LEASE + 2, "Too late to matter.", retry_at=1)
         assert not statements.due(connection, LEASE + 2)
         statements.finish(connection, successor, LEASE + 3, None, retry_at=None)
-        (delivery,) = statements.deliveries(connection, webhook.id)
+        (delivery,) = statements.deliveries(connection, webhook.id, 100)
     assert (delivery.state, delivery.attempts, delivery.last_error) == ("delivered", 2, None)

@@ -2,10 +2,10 @@
 
 from fastapi import APIRouter, Depends
 
-from peekproof.access.statements import ApiKey, KeyRole
+from peekproof.access.statements import ApiKey, KeyRequest
 from peekproof.api.auth import is_admin
 from peekproof.api.routing import JsonRoute, TheService
-from peekproof.design.fields import Name, Reply, Strict
+from peekproof.design.fields import Reply
 
 router = APIRouter(
     prefix="/v1/keys",
@@ -13,13 +13,6 @@ router = APIRouter(
     route_class=JsonRoute,
     dependencies=[Depends(is_admin)],
 )
-
-
-class KeyRequest(Strict):
-    name: Name
-    role: KeyRole
-    """`sdk` reads the SDK payload; `ingest` sends events and gets assignments; `read` sees
-    results; `editor` does all but manage keys and webhooks, and erase; `admin` does all."""
 
 
 class NewKey(ApiKey):

@@ -7,12 +7,19 @@ from typing import Any, Literal, NamedTuple
 
 from sqlalchemy import ColumnElement, Connection, Row, delete, func, insert, select, update
 
-from peekproof.design.fields import Reply
+from peekproof.design.fields import Name, Reply, Strict
 from peekproof.store.tables import api_keys, sessions
 from peekproof.timing import from_micros
 
 KeyRole = Literal["sdk", "ingest", "read", "editor", "admin"]
 TokenKind = Literal["session", "link"]
+
+
+class KeyRequest(Strict):
+    name: Name
+    role: KeyRole
+    """`sdk` reads the SDK payload; `ingest` sends events and gets assignments; `read` sees
+    results; `editor` does all but manage keys and webhooks, and erase; `admin` does all."""
 
 
 class ApiKey(Reply):

@@ -124,7 +124,7 @@ def list_experiments(
     offset: Annotated[int, Query(ge=0)] = 0,
 ) -> Response:
     """With `include=status`, one call serves a whole dashboard. `order=attention` puts first the
-    running experiments that have an alarm, then a harmful treatment, then a failing check."""
+    running experiments that have an alarm, harm, a failing check, or a verdict to act on."""
     rows, total = service.reader.page(
         offset,
         limit,

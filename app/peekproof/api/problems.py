@@ -1,7 +1,7 @@
 """Every error as an RFC 9457 problem document."""
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from http import HTTPStatus
 from typing import Any
 
@@ -18,6 +18,8 @@ from peekproof.store.database import OUTAGES
 
 MEDIA_TYPE = "application/problem+json"
 EXPECTED = (PeekproofError, RequestValidationError, HTTPException, ClientDisconnect, *OUTAGES)
+
+Responder = Callable[[Request, Exception], Awaitable[Response]]
 
 logger = logging.getLogger("peekproof")
 
@@ -81,6 +83,6 @@ async def respond(request: Request, error: Exception) -> Response:
     return problem(500, "The service failed; its log has the cause. It is safe to try again.")
 
 
-def install(app: FastAPI) -> None:
+def install(app: FastAPI, handler: Responder = respond) -> None:
     for kind in (*EXPECTED, Exception):
-        app.add_exception_handler(kind, respond)
+        app.add_exception_handler(kind, handler)

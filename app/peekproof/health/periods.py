@@ -11,7 +11,7 @@ from peekproof.stats.multinomial import log_evidence_against
 from peekproof.timing import HOUR, from_micros
 from peekproof.units.outcomes import Outcomes
 
-_PERIOD = 6 * HOUR
+PERIOD = 6 * HOUR
 _MOST_PERIODS = 2000
 # The prior chance that a period is off. Sound ones then cost little of the evidence.
 _OFF = 0.1
@@ -24,7 +24,7 @@ class Periods(Struct, array_like=True):
 
     def add(self, exposures: Outcomes, variants: int) -> None:
         periods, firsts, period = np.unique(
-            exposures.time // _PERIOD, return_index=True, return_inverse=True
+            exposures.time // PERIOD, return_index=True, return_inverse=True
         )
         counts = np.zeros((len(periods), variants), np.int64)
         np.add.at(counts, (period, exposures.variant), exposures.sign)
@@ -59,7 +59,7 @@ class Periods(Struct, array_like=True):
             seen = " : ".join(f"{count:,}" for count in counts[worst])
             return (
                 f"The split changes over time: it is {seen} in the six hours from "
-                f"{from_micros(judged[worst] * _PERIOD):%Y-%m-%d %H:%M} UTC. The weights may have "
+                f"{from_micros(judged[worst] * PERIOD):%Y-%m-%d %H:%M} UTC. The weights may have "
                 "been changed, or one variant's events lost or wrongly timed."
             )
 
@@ -72,5 +72,5 @@ class Periods(Struct, array_like=True):
 
     def _left_behind(self, variants: int, delay: int | None) -> tuple[list[int], Ints]:
         through = np.inf if delay is None else min(self.latest, default=0) - delay
-        periods = sorted(period for period in self.counts if (period + 1) * _PERIOD <= through)
+        periods = sorted(period for period in self.counts if (period + 1) * PERIOD <= through)
         return periods, np.array([self.counts[period] for period in periods]).reshape(-1, variants)

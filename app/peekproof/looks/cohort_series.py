@@ -19,7 +19,7 @@ from peekproof.looks.pauses import cutoffs, paused_now
 from peekproof.looks.results import Figures, Observed
 from peekproof.looks.series import Course, Series
 from peekproof.looks.state import MetricState, Sample, StoredCohorts
-from peekproof.stats.arrays import Floats, Ints
+from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.moments import Moments
 
 # Bounds on what an experiment with very many comparisons stores, and computes at once.
@@ -238,6 +238,10 @@ class WindowedSeries(CohortSeries):
         times = np.unique(-(-np.add.outer(last, ages) // width) * width)
         due = (times > stored.looked) & (times >= last.min(initial=end) + ages[-1]) & (times < end)
         return np.append(times[due], end)
+
+    def finished(self, treatment: int) -> Bools:
+        """For each stage and cohort, whether it is finished in that treatment's comparison."""
+        return self._unpaused(self._now(), treatment).finished[..., 0]
 
     def _take(self, feed: Feed, position: int) -> tuple[Ints, list[Floats]]:
         self._stored.stale |= feed.late or bool((feed.exposures.time < self._stored.horizon).any())

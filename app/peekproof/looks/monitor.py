@@ -18,6 +18,7 @@ from peekproof.looks import report
 from peekproof.looks.alarm import Watch
 from peekproof.looks.cohort_series import WindowedSeries, with_cohorts
 from peekproof.looks.contrast import Contrast
+from peekproof.looks.curves import CurvePoint, curves_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
 from peekproof.looks.pauses import paused_now, untouched
@@ -211,6 +212,11 @@ class Monitor:
         for position, series in enumerate(self._series):
             if isinstance(series, WindowedSeries):
                 yield position, series.ended()
+
+    def curves(self, position: int) -> list[list[CurvePoint]]:
+        """Each variant's, if the metric has stages and the experiment is not blind."""
+        series = self._series[position]
+        return curves_of(series) if isinstance(series, WindowedSeries) and not self.blind else []
 
     def results(self, *, frozen: bool = False) -> list[Result]:
         """A result for each metric and treatment, in the registered order.

@@ -49,7 +49,8 @@ class Duration:
     def largest(self) -> float:
         return max(line.last + line.pause + line.grace for line in self._timelines.values())
 
-    def days(self) -> Days:
+    def days(self, after: float = 0.0) -> Days:
+        """The means are of the runs that are undecided `after` so many days."""
         if not self._forecast.sized:
             return Days(largest=self.largest, no_effect=None, at_mde=None)
         if self._forecast.rule.blind:
@@ -60,8 +61,8 @@ class Duration:
         signal = self._forecast.weakest_first(self._units)[0]
         return Days(
             largest=self.largest,
-            no_effect=_mean_day(self._primary(signal, 0.0), []),
-            at_mde=_mean_day(self._primary(signal, signal.size), self._guardrails()),
+            no_effect=_mean_day(self._primary(signal, 0.0), [], after),
+            at_mde=_mean_day(self._primary(signal, signal.size), self._guardrails(), after),
         )
 
     def _primary(self, signal: Signal, gain: float) -> _Stops:
@@ -126,12 +127,13 @@ class Duration:
         return days - watched * np.diff(days, prepend=0) / 2 + line.grace, steps
 
 
-def _mean_day(primary: _Stops, guardrails: list[_Stops]) -> float:
+def _mean_day(primary: _Stops, guardrails: list[_Stops], after: float) -> float:
     """A win waits until every guardrail is safe, or has had its final look."""
     days = np.unique(np.concatenate([stops.days for stops in (primary, *guardrails)]))
     won, ended = primary.by(days)
     cleared = np.prod([guardrail.by(days)[1] for guardrail in guardrails], axis=0)
-    return float(days @ np.diff(ended - won * (1 - cleared), prepend=0))
+    chances = np.diff(ended - won * (1 - cleared), prepend=0) * (days > after)
+    return float(days @ chances / chances.sum()) if chances.sum() > 0 else after
 
 
 def units_before_alarm(request: PlanRequest, forecast: Forecast) -> int | None:

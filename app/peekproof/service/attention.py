@@ -9,12 +9,24 @@ class Attention(IntEnum):
     """What a running experiment needs. Once it is stopped, it needs none."""
 
     NONE = 0
-    INVALID = 1
-    HARM = 2
-    ALARM = 3
+    DECISION = 1
+    """It has its verdict, or no treatment is left in it, and nobody has ended it."""
+    INVALID = 2
+    HARM = 3
+    ALARM = 4
+
+
+class _Alarm(msgspec.Struct):
+    variant: str
+
+
+class _Serving(msgspec.Struct, frozen=True):
+    variant: str | None = None
+    withdrawn: tuple[str, ...] = ()
 
 
 class _Result(msgspec.Struct):
+    variant: str
     role: str
     verdict: str
 
@@ -22,7 +34,8 @@ class _Result(msgspec.Struct):
 class _Glance(msgspec.Struct):
     verdict: str
     results: list[_Result]
-    alarms: list[msgspec.Raw] = []
+    alarms: list[_Alarm] = []
+    serving: _Serving = _Serving()
 
 
 def attention_of(status_json: bytes) -> Attention:
@@ -31,9 +44,15 @@ def attention_of(status_json: bytes) -> Attention:
     except msgspec.DecodeError:
         # A newer release may store another form.
         return Attention.NONE
-    if status.alarms:
+    # Harm that has been withdrawn needs nobody.
+    everyone, withdrawn = status.serving.variant, status.serving.withdrawn
+    served = {everyone} if everyone else {r.variant for r in status.results}.difference(withdrawn)
+    if any(alarm.variant in served for alarm in status.alarms):
         return Attention.ALARM
     if status.verdict == "invalid":
         return Attention.INVALID
-    harm = any(r.verdict == "worse" and r.role != "secondary" for r in status.results)
-    return Attention.HARM if harm else Attention.NONE
+    harmful = {r.variant for r in status.results if r.verdict == "worse" and r.role != "secondary"}
+    if served & harmful:
+        return Attention.HARM
+    over = status.verdict != "continue" or everyone or not served
+    return Attention.DECISION if over else Attention.NONE

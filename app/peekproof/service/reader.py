@@ -9,6 +9,7 @@ import msgspec
 from sqlalchemy import Connection, Row
 
 from peekproof.design.fields import KEY_PATTERN
+from peekproof.engine.analysis import Analysis
 from peekproof.engine.describe import describe
 from peekproof.engine.experiment import Experiment, Unreadable
 from peekproof.errors import NotFoundError
@@ -16,7 +17,7 @@ from peekproof.looks.results import History
 from peekproof.service.attention import Attention, attention_of
 from peekproof.store import experiments, journal
 from peekproof.store.database import Database
-from peekproof.units.records import State
+from peekproof.units.records import Head, State
 from peekproof.verdicts.status import Status
 
 NO_STATUS = b"null"
@@ -117,6 +118,13 @@ class Reader:
             view = View(snapshot.seq, snapshot.status, snapshot.seq)
         self._views[experiment] = view
         return view
+
+    def analysis(self, experiment: Experiment) -> tuple[Head, Analysis]:
+        """For what a status does not hold. It is as fresh as `view`, and is not kept."""
+        with self._database.read() as connection:
+            _, head, snapshot = journal.current(connection, experiment)
+        journal.check_registered(experiment, head)
+        return head, snapshot.fold(experiment)[0]
 
     def history(self, experiment: Experiment, view: View | None = None) -> History:
         view = view or self.view(experiment)

@@ -4,6 +4,7 @@ import re
 from datetime import datetime, timedelta
 
 from peekproof.looks.results import Alarm
+from peekproof.verdicts.serving import HOW_TO_WITHDRAW
 from peekproof.verdicts.status import Status
 from peekproof.web.wording import moment
 
@@ -25,21 +26,59 @@ def summary_after_alarms(status: Status) -> str:
     return re.sub(r"^More alarms: \d+\. ", "", text)
 
 
+def beside_buttons(text: str) -> str:
+    """A page has a button for what the words tell a program to do."""
+    return text.replace(f" {HOW_TO_WITHDRAW}", "")
+
+
+def harmful(status: Status) -> list[str]:
+    """The treatments that have an alarm, or are worse on a metric that decides."""
+    proven = [r for r in status.results if r.verdict == "worse" and r.role != "secondary"]
+    names = [result.variant for result in proven] + [alarm.variant for alarm in status.alarms]
+    return list(dict.fromkeys(names))
+
+
+def to_withdraw(status: Status) -> list[str]:
+    return [variant for variant in harmful(status) if is_served(status, variant)]
+
+
+def doubt_on_shipping(status: Status, variant: str) -> str | None:
+    """Why the data do not bear out serving it to everyone."""
+    if variant == next(iter(status.units)):
+        won = status.winner and status.winner not in harmful(status)
+        return f"{status.winner} has won, and this gives up its gain." if won else None
+    if variant in harmful(status):
+        return f"{variant} has done worse than the control."
+    if status.verdict == "invalid":
+        return "A health check fails, so nothing is known of its effect."
+    if variant != status.winner:
+        return f"The test has not named {variant} the winner, so it may be no better, or worse."
+    if any(check.state == "warn" for check in status.health):
+        return "A health check warns. Make sure that its cause is harmless."
+    return None
+
+
 def has_gone_silent(status: Status, now: datetime | None) -> bool:
     """Whether an experiment that still needs data has stopped getting them."""
     waiting = status.state == "running" and status.verdict == "continue"
-    return bool(waiting and now and status.last_event_at and now - status.last_event_at > _SILENCE)
+    return bool(waiting and now and status.last_event_at and is_old(status.last_event_at, now))
+
+
+def is_old(latest: datetime, now: datetime) -> bool:
+    return now - latest > _SILENCE
 
 
 def next_step(status: Status, now: datetime | None = None) -> str:
     """Without `now`, as for a replayed file, nothing is said of how old the data are."""
     alarmed = list(dict.fromkeys(alarm.variant for alarm in open_alarms(status)))
+    if advice := _after_the_decision(status):
+        return advice
     if status.verdict == "better" and status.winner in alarmed:
         return f"Ship nothing until you know why {status.winner} set off the alarm."
     if advice := _on_what_is_served(status):
         return advice
     advice = _on_the_verdict(status)
-    alarmed = [variant for variant in alarmed if _is_served(status, variant)]
+    alarmed = [variant for variant in alarmed if is_served(status, variant)]
     if alarmed and status.state == "running" and status.verdict != "worse":
         names = " and ".join(alarmed)
         first = f"Check {names} now: users may be meeting a fault. If so, withdraw {names}."
@@ -47,16 +86,28 @@ def next_step(status: Status, now: datetime | None = None) -> str:
     return advice or _while_undecided(status, now)
 
 
-def _is_served(status: Status, variant: str) -> bool:
+def is_served(status: Status, variant: str) -> bool:
     serving = status.serving
     return variant == serving.variant if serving.variant else variant not in serving.withdrawn
+
+
+def _after_the_decision(status: Status) -> str | None:
+    """Someone has chosen a variant, with the verdict or against it."""
+    everyone, control = status.serving.variant, next(iter(status.units))
+    if not status.serving.shipped or not everyone:
+        return None
+    if everyone in harmful(status):
+        return f"Everyone gets {everyone}, which has done worse than {control}. Withdraw it."
+    if status.verdict == "invalid" and everyone != control:
+        return f"Everyone gets {everyone}, but these figures are no ground for it."
+    return f"Nothing more: everyone gets {everyone}."
 
 
 def _on_what_is_served(status: Status) -> str | None:
     """Where the usual advice would be to do what has been done, or to wait for data in vain."""
     control, *treatments = status.units
     everyone = status.serving.variant
-    if not any(_is_served(status, variant) for variant in treatments):
+    if not any(is_served(status, variant) for variant in treatments):
         everyone = control
     if everyone is None or status.verdict == "invalid":
         return None
@@ -73,14 +124,14 @@ def _on_what_is_served(status: Status) -> str | None:
 def _on_the_verdict(status: Status) -> str | None:
     control = next(iter(status.units))
     stop = ", and stop the experiment" if status.state == "running" else ""
-    harmful = {r.variant for r in status.results + status.segments if r.verdict == "worse"}
+    harming = {r.variant for r in status.results + status.segments if r.verdict == "worse"}
     match status.verdict:
         case "invalid":
             return (
                 "Ship nothing on these figures. If data are only held back, send them; "
                 "otherwise fix the cause and register a new experiment."
             )
-        case "better" if status.winner in harmful:
+        case "better" if status.winner in harming:
             return f"Weigh the harm against the gain before you ship {status.winner}."
         case "better" if any(check.state == "warn" for check in status.health):
             return f"Look into the health warning. If it is harmless, ship {status.winner}{stop}."
@@ -105,8 +156,7 @@ def _while_undecided(status: Status, now: datetime | None) -> str:
         if not status.pipeline.open_units:
             return "Call `settle` once every variant's values have been sent."
         return "Wait for the last windows to end."
-    harmful = (r.variant for r in status.results if r.verdict == "worse" and r.role != "secondary")
-    if names := " and ".join(dict.fromkeys(v for v in harmful if _is_served(status, v))):
+    if names := " and ".join(to_withdraw(status)):
         return f"Withdraw {names}, for proven harm. The other treatments have no verdict yet."
     if not any(status.units.values()):
         return "Start sending data."

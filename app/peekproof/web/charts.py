@@ -8,8 +8,10 @@ import numpy as np
 from peekproof.comparison.reply import Comparison
 from peekproof.design.metric import Metric
 from peekproof.engine.experiment import Experiment
+from peekproof.looks.curves import CurvePoint
 from peekproof.looks.results import Checkpoint, History, Interval, LedgerEntry, Point, Result
 from peekproof.planning.plan import Plan, PlanRequest
+from peekproof.timing import DAY, HOUR
 from peekproof.web.intervals import threshold_of
 
 Chart = dict[str, Any]
@@ -150,6 +152,21 @@ class Story:
     def _is_crossing(self, entry: LedgerEntry) -> bool:
         # A futile verdict's z is measured from the mde, so it has no place on this scale.
         return entry.kind == "decision" and entry.verdict != "futile"
+
+
+def by_age(metric: Metric, variants: list[str], curves: list[list[CurvePoint]]) -> Chart | None:
+    if not any(curves):
+        return None
+    window, scale = metric.window_micros or 0, 100 if metric.type == "binary" else 1
+    unit, name = (DAY, "Days") if window > 2 * DAY else (HOUR, "Hours")
+    # A ratio has no value at the start.
+    start = [(0.0, 0.0)] * (metric.type != "ratio")
+    series = [
+        _series("arm", variant, start + [(p.age / unit, scale * p.mean) for p in curve], arm=at)
+        for at, (variant, curve) in enumerate(zip(variants, curves, strict=True))
+    ]
+    x = {"title": f"{name} since exposure", "min": 0, "max": window / unit}
+    return _chart(x, {"title": metric.key, "unit": "%" * (scale == 100)}, series)
 
 
 def power_curve(request: PlanRequest, plan: Plan) -> Chart | None:

@@ -48,10 +48,10 @@ def registration_fields(form: Form) -> Fields:
         method=_given(type=method, **options.get(method, {})),
         design=fields.text("design"),
         source=fields.text("source"),
-        alpha=fields.number("alpha", percent=True),
-        power=fields.number("power", percent=True),
+        alpha=fields.percent("alpha"),
+        power=fields.percent("power"),
         sides=fields.number("sides"),
-        sample_size=fields.number("sample_size"),
+        sample_size=fields.count("sample_size"),
         min_duration=_min_duration(fields),
         segments=_segments(fields.text("segments") or "") or None,
     )
@@ -60,8 +60,8 @@ def registration_fields(form: Form) -> Fields:
 def planning_fields(form: Form) -> Fields:
     fields = FormFields(dict(form))
     return registration_fields(form) | _given(
-        units_per_day=fields.number("units_per_day"),
-        first_day_share=fields.number("first_day_share", percent=True),
+        units_per_day=fields.count("units_per_day"),
+        first_day_share=fields.percent("first_day_share"),
         compare_methods=True,
     )
 
@@ -71,7 +71,7 @@ def comparison_fields(fields: "FormFields") -> Fields:
         **{name: fields.text(name) for name in ("control", "design", "direction", "test")},
         post_hoc=fields.text("post_hoc"),
         test_train_ratio=fields.number("test_train_ratio"),
-        alpha=fields.number("alpha", percent=True),
+        alpha=fields.percent("alpha"),
         mde=_effect(fields, rate=False),
     )
 
@@ -97,15 +97,30 @@ class FormFields:
     def text(self, name: str) -> str | None:
         return self._fields.get(name, "").strip() or None
 
-    def number(self, name: str, *, percent: bool = False) -> float | None:
-        if (text := self.text(name)) is None:
+    def number(self, name: str) -> float | None:
+        """With a decimal point or comma. Where that could mark thousands instead, it asks."""
+        text = self.text(name) or ""
+        if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text):
+            whole = re.sub("[.,]", "", text)
+            raise self.refusal(name, f"could be thousands or decimals: type {whole} or {text}0.")
+        return self._read(name, text)
+
+    def percent(self, name: str) -> float | None:
+        """As a share. No percentage is in the thousands."""
+        return self._read(name, (self.text(name) or "").removesuffix("%"), 100)
+
+    def count(self, name: str) -> float | None:
+        """No count has three decimals, so 30,000 and 30.000 are both thirty thousand."""
+        text = self.text(name) or ""
+        grouped = re.fullmatch(r"[1-9]\d{0,2}([.,'’\s]\d{3})+", text)
+        return self._read(name, re.sub(r"\D", "", text) if grouped else text)
+
+    def _read(self, name: str, text: str, divisor: int = 1) -> float | None:
+        if not text:
             return None
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2},\d{3}", text):
-            whole, decimal = text.replace(",", ""), text.replace(",", ".")
-            raise self.refusal(name, f"could be {whole} or {decimal}: type one of those.")
         try:
             # In decimal, so that 7% is registered as 0.07 and not as 0.07000000000000001.
-            value = float(Decimal(text.replace(",", ".")) / (100 if percent else 1))
+            value = float(Decimal(text.replace(",", ".")) / divisor)
         except DecimalException:
             raise self.refusal(name, f"must be a number, not {text!r:.40}.") from None
         return int(value) if value.is_integer() and abs(value) < 2**53 else value
@@ -131,7 +146,7 @@ def _metric(entry: FormFields, paired: bool) -> Fields:
     return _given(
         **{name: entry.text(name) for name in ("key", "type", "window", "direction", *parts)},
         role=role,
-        baseline=entry.number("baseline", percent=rate),
+        baseline=(entry.percent if rate else entry.number)("baseline"),
         sd=None if rate else entry.number("sd"),
         covariate=covariate,
         correlation=entry.number("correlation") if covariate or paired else None,
@@ -150,7 +165,7 @@ def _min_duration(fields: FormFields) -> str | None:
 
 def _effect(entry: FormFields, rate: bool) -> Fields | None:
     scale = entry.text("scale") or "relative"
-    size = entry.number("effect", percent=rate or scale == "relative")
+    size = (entry.percent if rate or scale == "relative" else entry.number)("effect")
     return None if size is None else {scale: size}
 
 

@@ -30,6 +30,12 @@ class IntervalRow:
     aside: str = ""
     """The difference, where the figures above are of the lift."""
 
+    def in_its_form(self, lift: Interval | None, difference: Interval) -> str:
+        """Another estimate of the same change, as a lift if this row shows one."""
+        if self.aside and lift:
+            return wording.lift(lift.estimate)
+        return wording.change(difference.estimate, self.metric)
+
 
 def threshold_of(metric: Metric) -> Threshold | None:
     """The `mde` or the `margin`, signed like treatment minus control."""

@@ -7,12 +7,12 @@ from typing import NamedTuple
 from pydantic import ValidationError
 
 from peekproof.design.registration import Design
-from peekproof.errors import Fault, PeekproofError, faults_of
+from peekproof.errors import Fault, PeekproofError
 from peekproof.web import wording
+from peekproof.web.faults import in_plain_words
 from peekproof.web.forms import labelled
 from peekproof.web.routing import Form
 
-_PERCENTAGES = ("alpha", "power", "first_day_share")
 _INPUTS = {
     "variants": "variant.name",
     "weights": "variant.weight",
@@ -25,12 +25,6 @@ _INPUTS = {
 _IN_FRACTIONS = re.compile(
     r"(: write|\. Write) [\d.]+(%| points) as [\d.]+\d| For [\d.e+]+%, write [\d.e+]+\d\."
 )
-_PLAIN = {
-    "missing": "Fill this in.",
-    "string_too_short": "Fill this in.",
-    "int_type": "It must be a whole number.",
-    "string_pattern_mismatch": "Use letters, digits, dots, dashes and underscores, with no spaces.",
-}
 
 
 class FieldFault(NamedTuple):
@@ -51,7 +45,7 @@ class FieldFault(NamedTuple):
 
 def field_faults(error: ValidationError | PeekproofError, form: Form) -> list[FieldFault]:
     if isinstance(error, ValidationError):
-        faults = _in_plain_words(error)
+        faults = in_plain_words(error)
     else:
         faults = error.faults or [Fault(detail=error.detail)]
     # Of a choice of types, each has its own complaint. The form can only mean the first.
@@ -83,20 +77,6 @@ def slips(design: Design) -> Iterator[str]:
                 f"{name} is {wording.percent(share)}, as this form takes percentages. "
                 f"If you meant {wording.percent(100 * share)}, type {wording.figure(1e4 * share)}."
             )
-
-
-def _in_plain_words(error: ValidationError) -> list[Fault]:
-    errors = error.errors()
-    faults = faults_of(errors, cures={})
-    for fault, raw in zip(faults, errors, strict=False):
-        fault["detail"] = _PLAIN.get(raw["type"], fault["detail"]).replace(
-            "Input should", "It must"
-        )
-        if fault["location"] in _PERCENTAGES:
-            for bound, words in (("ge", "least"), ("le", "most")):
-                if bound in raw.get("ctx", {}):
-                    fault["detail"] = f"It must be at {words} {wording.percent(raw['ctx'][bound])}."
-    return faults
 
 
 def _input_of(fault: Fault, form: Form) -> tuple[str, int]:

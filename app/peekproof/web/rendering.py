@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from peekproof.comparison.summary import amount
-from peekproof.web import assets, figures, wording
+from peekproof.web import advice, assets, figures, wording
 
 _templates = Environment(
     loader=PackageLoader("peekproof.web"),
@@ -20,13 +20,18 @@ _templates = Environment(
 )
 _templates.globals.update(static=assets.PREFIX, LABELS=wording.LABELS, METHODS=wording.METHODS)
 _templates.globals.update(
+    date_span=wording.date_span,
+    doubt_on_shipping=advice.doubt_on_shipping,
+    is_served=advice.is_served,
     plain_figures=figures.plain_figures,
     notes_on=figures.notes_on,
     one_end_note=figures.one_end_note,
 )
 _templates.filters.update(
     amount=amount,
+    beside_buttons=advice.beside_buttons,
     change=wording.change,
+    date=wording.date,
     days=wording.days,
     duration=wording.duration,
     effect=wording.effect,
@@ -42,7 +47,8 @@ _templates.filters.update(
 
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     role = getattr(request.state, "role", None)
-    return HTMLResponse(fill(template, role=role, path=request.scope["path"], **values), status)
+    values |= {"role": role, "edits": role in ("editor", "admin"), "path": request.scope["path"]}
+    return HTMLResponse(fill(template, **values), status)
 
 
 def fill(template: str, /, **values: Any) -> Markup:

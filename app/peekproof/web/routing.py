@@ -3,27 +3,31 @@
 from http import HTTPStatus
 from urllib.parse import parse_qsl, urlencode
 
+import msgspec
 from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
-from starlette.datastructures import ImmutableMultiDict
+from starlette.datastructures import URL, ImmutableMultiDict
 
+from peekproof.api import problems
 from peekproof.api.bodies import KIB, MIB, Body
 from peekproof.api.routing import Handler
 from peekproof.errors import (
     InvalidInputError,
+    NotFoundError,
     PeekproofError,
     TooLargeError,
     UnauthorizedError,
     faults_of,
 )
 from peekproof.web.rendering import render
-from peekproof.web.visitors import refuse_other_sites
+from peekproof.web.visitors import local_path, page_behind, refuse_other_sites
 
 Form = ImmutableMultiDict[str, str]
 
-_MOST_FIELDS = 1000
+_MOST_FIELDS = 2000
+_MEANT = {"/experiments": "/", "/login": "/sign-in", "/signin": "/sign-in"}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -49,8 +53,7 @@ class PageRoute(APIRoute):
                 response = _refusal(request, InvalidInputError("The request is not valid.", faults))
             except PeekproofError as error:
                 response = _refusal(request, error)
-            response.headers.update(_HEADERS)
-            return response
+            return _guarded(response)
 
         return page
 
@@ -62,9 +65,33 @@ async def read_form(request: Request, *, keyless: bool = False) -> Form:
         return Form(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
+async def respond_to_anyone(request: Request, error: Exception) -> Response:
+    """For what no page has caught: a browser that is outside the API gets a page, not JSON."""
+    reply, path = await problems.respond(request, error), request.scope["path"]
+    if not _is_browser(request) or path.startswith("/v1/"):
+        return reply
+    if reply.status_code in (404, 405):
+        meant = _MEANT.get(path.rstrip("/"), path.rstrip("/"))
+        if request.method == "GET" and meant != path:
+            return RedirectResponse(local_path(str(URL(path=meant, query=request.url.query))), 303)
+        return _guarded(_refusal(request, NotFoundError("There is no such page.")))
+    refusal = PeekproofError(msgspec.json.decode(reply.body)["detail"])
+    refusal.status = reply.status_code
+    return _guarded(_refusal(request, refusal))
+
+
+def _is_browser(request: Request) -> bool:
+    return "text/html" in request.headers.get("accept", "")
+
+
+def _guarded(response: Response) -> Response:
+    response.headers.update(_HEADERS)
+    return response
+
+
 def _refusal(request: Request, error: PeekproofError) -> Response:
-    if isinstance(error, UnauthorizedError) and "text/html" in request.headers.get("accept", ""):
-        back = request.scope["path"] if request.method == "GET" else "/"
-        return RedirectResponse(f"/sign-in?{urlencode({'next': back})}", 303)
-    title = HTTPStatus(error.status).phrase
-    return render(request, "error.html", error.status, title=title, error=error)
+    if isinstance(error, UnauthorizedError) and _is_browser(request):
+        return RedirectResponse(f"/sign-in?{urlencode({'next': page_behind(request)})}", 303)
+    title, back = HTTPStatus(error.status).phrase, page_behind(request)
+    back = "/" if request.method == "GET" else back
+    return render(request, "error.html", error.status, title=title, error=error, back=back)

@@ -1,15 +1,37 @@
-"""A command that sends an experiment its first data."""
+"""Commands that pages show, written so that they work as they are pasted."""
 
 import json
 import shlex
+import shutil
+import sys
 from datetime import UTC, datetime
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 from peekproof.design.registration import Registration
+from peekproof.settings import Settings
 from peekproof.units.totals import one_unit
 
 
-def snippet(registration: Registration, origin: str) -> str:
+@cache
+def program() -> str:
+    """After `make run`, the command is in an environment that is not on the PATH."""
+    folder = Path(sys.executable).parent
+    own = None if shutil.which("peekproof") else shutil.which("peekproof", path=folder)
+    return shlex.quote(own or "peekproof")
+
+
+def key_in_a_shell(settings: Settings, *, admin: bool) -> str:
+    """Unless `PEEKPROOF_KEY` is set, an admin's command takes the key that the service has."""
+    if not admin:
+        return "${PEEKPROOF_KEY:?set it to an ingest key}"
+    saved = f"$(cat {shlex.quote(str(settings.key_file.resolve()))})"
+    return f"${{PEEKPROOF_KEY:-{'$PEEKPROOF_ADMIN_KEY' if settings.admin_key else saved}}}"
+
+
+def snippet(registration: Registration, origin: str, key: str) -> str:
+    """Sends the experiment its first data."""
     url = f"{origin}/v1/experiments/{registration.key}/{registration.source}"
     items = [_totals(registration)] if registration.source == "totals" else _events(registration)
     lines = [json.dumps(item, ensure_ascii=False) for item in items]
@@ -17,7 +39,7 @@ def snippet(registration: Registration, origin: str) -> str:
     return " \\\n  ".join(
         [
             f"curl {shlex.quote(url)}",
-            '-H "Authorization: Bearer $PEEKPROOF_KEY"',
+            f'-H "Authorization: Bearer {key}"',
             "-H 'Content-Type: application/json'",
             f"-d {shlex.quote(body)}",
         ]

@@ -1,5 +1,7 @@
 """Who is asking for a page, and whether a form was really sent from one of ours."""
 
+from urllib.parse import urlsplit
+
 from fastapi import Request, Response
 
 from peekproof.access.sessions import LIFETIMES
@@ -23,6 +25,7 @@ class Admits(Requires):
 
 readers = Admits("read")
 editors = Admits("editor")
+admins = Admits("admin")
 
 
 def refuse_other_sites(request: Request) -> None:
@@ -50,6 +53,16 @@ def local_path(target: str) -> str:
     return target if plain and target.startswith("/") and not target.startswith("//") else "/"
 
 
+def page_behind(request: Request) -> str:
+    """The page that was asked for or, for a form, the one that it was sent from."""
+    asked = str(request.url) if request.method == "GET" else request.headers.get("referer", "")
+    try:
+        parts = urlsplit(asked)
+    except ValueError:
+        return "/"
+    return local_path(parts.path + f"?{parts.query}" * bool(parts.query))
+
+
 def session_token(request: Request) -> str | None:
     return request.cookies.get(_cookie_name(request))
 
@@ -58,7 +71,8 @@ def set_session(request: Request, response: Response, token: str | None) -> None
     response.set_cookie(
         _cookie_name(request),
         token or "",
-        max_age=LIFETIMES["session"] // SECOND if token else 0,
+        # It outlives its session, so that the sign-in page can say that one has ended.
+        max_age=2 * LIFETIMES["session"] // SECOND if token else 0,
         httponly=True,
         samesite="lax",
         secure=_is_secure(request),

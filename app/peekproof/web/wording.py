@@ -1,6 +1,6 @@
 """Figures and verdicts as people read them, on a page or in a terminal."""
 
-from datetime import datetime
+from datetime import UTC, datetime
 from math import floor, log10
 
 from peekproof.design.fields import duration_micros
@@ -61,6 +61,20 @@ def p_value(value: float | None) -> str:
 
 def moment(at: datetime | None) -> str:
     return UNKNOWN if at is None else f"{at.day} {at:%b %Y, %H:%M} UTC"
+
+
+def date(at: datetime) -> str:
+    """With its year only where that could be mistaken."""
+    far = abs(at - datetime.now(UTC)).days > 180
+    return f"{at.day} {at:%b}" + f" {at.year}" * far
+
+
+def date_span(*moments: datetime) -> str:
+    first, last = date(min(moments)), date(max(moments))
+    day, _, month = first.partition(" ")
+    return (
+        last if first == last else f"{day}–{last}" if last.endswith(month) else f"{first} – {last}"
+    )
 
 
 def duration(text: str) -> str:

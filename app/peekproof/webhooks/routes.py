@@ -1,14 +1,11 @@
 """Webhooks."""
 
-from typing import Annotated
-
 from fastapi import APIRouter, Depends
-from pydantic import Field, HttpUrl
 
 from peekproof.api.auth import is_admin
 from peekproof.api.routing import JsonRoute, TheService
-from peekproof.design.fields import Reply, Strict
-from peekproof.webhooks.statements import Delivery, Format, Webhook
+from peekproof.design.fields import Reply
+from peekproof.webhooks.statements import Delivery, Webhook, WebhookRequest
 
 router = APIRouter(
     prefix="/v1/webhooks",
@@ -16,12 +13,6 @@ router = APIRouter(
     route_class=JsonRoute,
     dependencies=[Depends(is_admin)],
 )
-
-
-class WebhookRequest(Strict):
-    url: Annotated[HttpUrl, Field(examples=["http://127.0.0.1:9000/peekproof"])]
-    format: Format = "standard"
-    """`slack` sends `{"text": …}`, for an incoming webhook."""
 
 
 class NewWebhook(Webhook):

@@ -35,9 +35,9 @@ class Webhooks:
         with self.database.read() as connection:
             return statements.listed(connection)
 
-    def deliveries(self, webhook_id: str) -> list[Delivery]:
+    def deliveries(self, webhook_id: str, most: int = 100) -> list[Delivery]:
         with self.database.read() as connection:
-            return statements.deliveries(connection, _find(connection, webhook_id).id)
+            return statements.deliveries(connection, _find(connection, webhook_id).id, most)
 
     async def remove(self, webhook_id: str) -> None:
         await self.writer.transact(lambda c: statements.remove(c, _find(c, webhook_id).id))

@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import datetime
 from secrets import token_hex
-from typing import Any, Literal
+from typing import Annotated, Any, Literal
 
+from pydantic import Field, HttpUrl
 from sqlalchemy import Connection, Row, delete, insert, select, update
 
-from peekproof.design.fields import Reply
+from peekproof.design.fields import Reply, Strict
 from peekproof.store.tables import outbox, webhooks
 from peekproof.timing import DAY, from_micros, to_micros
 from peekproof.verdicts.notices import Notice
@@ -16,7 +17,12 @@ from peekproof.verdicts.notices import Notice
 Format = Literal["standard", "slack"]
 
 _KEPT = 30 * DAY
-_MOST_LISTED = 100
+
+
+class WebhookRequest(Strict):
+    url: Annotated[HttpUrl, Field(examples=["http://127.0.0.1:9000/peekproof"])]
+    format: Format = "standard"
+    """`slack` sends `{"text": …}`, for an incoming webhook."""
 
 
 class Webhook(Reply):
@@ -132,7 +138,7 @@ def finish(
     connection.execute(delete(outbox).where(*old, outbox.c.due.is_(None)))
 
 
-def deliveries(connection: Connection, webhook: str) -> list[Delivery]:
+def deliveries(connection: Connection, webhook: str, most: int) -> list[Delivery]:
     query = select(outbox).where(outbox.c.webhook == webhook).order_by(outbox.c.created_at.desc())
     return [
         Delivery(
@@ -143,7 +149,7 @@ def deliveries(connection: Connection, webhook: str) -> list[Delivery]:
             next_attempt_at=from_micros(row.due) if row.due else None,
             last_error=row.last_error,
         )
-        for row in connection.execute(query.limit(_MOST_LISTED))
+        for row in connection.execute(query.limit(most))
     ]
 
 

@@ -4,29 +4,30 @@ from datetime import UTC, datetime
 from typing import Annotated
 
 from fastapi import APIRouter, Depends, Query, Request, Response
-from fastapi.responses import RedirectResponse
 
 from peekproof.api.routing import TheExperiment, TheService, is_current
 from peekproof.design.metric import Metric
-from peekproof.errors import InvalidInputError
+from peekproof.engine.experiment import Experiment
+from peekproof.engine.inflow import inflows_of
+from peekproof.engine.outlook import Outlook, outlook_of
+from peekproof.health.periods import Periods
 from peekproof.looks.results import LedgerEntry, Result
-from peekproof.units.commands import Stop
+from peekproof.timing import from_micros, to_micros
 from peekproof.verdicts.status import Status
 from peekproof.web import advice
-from peekproof.web.charts import Story
+from peekproof.web.charts import Story, by_age
 from peekproof.web.figures import span_of
 from peekproof.web.intervals import IntervalRow, rows_of
 from peekproof.web.pages.overview import lead_of
 from peekproof.web.rendering import render
-from peekproof.web.routing import PageRoute, read_form
-from peekproof.web.snippet import snippet
+from peekproof.web.routing import PageRoute
+from peekproof.web.snippet import key_in_a_shell, snippet
 from peekproof.web.spreadsheet import results_csv
-from peekproof.web.visitors import editors, origin_of, readers
+from peekproof.web.visitors import origin_of, readers
 
 router = APIRouter(prefix="/experiments", route_class=PageRoute)
 
 _LEDGER_LINES = 200
-_LONGEST_REASON = 1000
 
 
 @router.get("/{key}", dependencies=[Depends(readers)])
@@ -51,6 +52,12 @@ def show_experiment(
     ledger = [entry for entry in history if isinstance(entry, LedgerEntry)]
     # One look has no path to draw, and before it nothing may be shown.
     charted = not experiment.rule.blind and result.p_value is not None
+    head, analysis = service.reader.analysis(experiment)
+    curves = analysis.monitor.curves(list(metrics).index(result.metric))
+    periods, tables = analysis.health.state.periods, _tables(metrics, status.results)
+    # Old exposures that have only now arrived give no pace for the days to come.
+    current = not advice.is_old(from_micros(max(periods.latest, default=0)), now)
+    key = key_in_a_shell(service.settings, admin=request.state.role == "admin")
     return render(
         request,
         "experiment.html",
@@ -60,11 +67,18 @@ def show_experiment(
         alarms=advice.open_alarms(status),
         summary=advice.summary_after_alarms(status),
         next_step=advice.next_step(status, now),
-        due=None if advice.has_gone_silent(status, now) else _if_ahead(status, now),
+        to_withdraw=advice.to_withdraw(status),
+        gain=_gain(status, tables),
+        outlook=_outlook(experiment, status, periods, ledger) if current else None,
+        due=None if periods.counts or advice.has_gone_silent(status, now) else _due(status, now),
+        inflows=inflows_of(experiment.layout, head, analysis),
+        unused=not (head.units or head.last_event_at),
+        resumable=bool(periods.counts and experiment.rule.calendar),
+        curves=by_age(metrics[result.metric], registration.variants, curves),
         span=span_of(registration, status),
-        stop=next((entry for entry in ledger if entry.kind == "stop"), None),
+        stop=next((entry for entry in ledger[::-1] if entry.kind == "stop"), None),
         analysed=analysed,
-        results=_tables(metrics, status.results),
+        results=tables,
         segments=_tables(metrics, status.segments),
         one_look=experiment.rule.blind,
         deciding=deciding,
@@ -72,7 +86,7 @@ def show_experiment(
         charts=(story.interval(), story.statistic()) if charted else None,
         ledger=ledger[: -_LEDGER_LINES - 1 : -1],
         ledger_size=len(ledger),
-        snippet=snippet(registration, origin_of(request)),
+        snippet=snippet(registration, origin_of(request), key),
         tag=tag,
     )
 
@@ -86,18 +100,26 @@ def download_results(service: TheService, experiment: TheExperiment) -> Response
     )
 
 
-@router.post("/{key}/stop", dependencies=[Depends(editors)])
-async def stop_experiment(
-    request: Request, service: TheService, experiment: TheExperiment
-) -> Response:
-    reason = (await read_form(request)).get("reason", "")
-    if len(reason) > _LONGEST_REASON:
-        raise InvalidInputError(f"A reason may have {_LONGEST_REASON:,} characters at most.")
-    await service.apply(experiment, Stop(reason))
-    return RedirectResponse(f"/experiments/{experiment.key}", 303)
+def _outlook(
+    experiment: Experiment, status: Status, periods: Periods, ledger: list[LedgerEntry]
+) -> Outlook | None:
+    """None where no decision is on its way, as nobody new is being compared."""
+    treatments = experiment.registration.variants[1:]
+    split = not status.serving.variant and any(advice.is_served(status, v) for v in treatments)
+    if not (status.state == "running" and status.verdict == "continue" and split):
+        return None
+    changes = (to_micros(entry.at) for entry in ledger if entry.kind in ("traffic", "serve"))
+    return outlook_of(experiment, periods, max(changes, default=0))
 
 
-def _if_ahead(status: Status, now: datetime) -> datetime | None:
+def _gain(status: Status, tables: list[list[IntervalRow]]) -> IntervalRow | None:
+    """The winner's size, in the form that the table and the list give it."""
+    lead = status.results[lead_of(status)]
+    rows = (row for table in tables for row in table if row.result is lead and row.bar)
+    return next(rows, None) if status.winner else None
+
+
+def _due(status: Status, now: datetime) -> datetime | None:
     due = status.estimated_completion
     return due if due and due > now else None
 

@@ -1,7 +1,7 @@
 """The front page: every experiment at a glance."""
 
 from hashlib import sha256
-from typing import Annotated, Any, Literal, get_args
+from typing import Annotated, Any, Literal, NamedTuple, get_args
 from urllib.parse import urlencode
 
 import msgspec
@@ -10,15 +10,17 @@ from markupsafe import Markup
 
 from peekproof.api.routing import TheService, is_current
 from peekproof.design.metric import Metric
+from peekproof.service.attention import attention_of
 from peekproof.service.reader import NO_STATUS, Listed, Selection
 from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict
-from peekproof.web.advice import open_alarms
+from peekproof.web.advice import next_step, open_alarms
 from peekproof.web.figures import plain_figures
 from peekproof.web.intervals import rows_of
 from peekproof.web.rendering import fill, render
 from peekproof.web.routing import PageRoute
-from peekproof.web.visitors import origin_of, readers
+from peekproof.web.snippet import program
+from peekproof.web.visitors import readers
 
 router = APIRouter(route_class=PageRoute, dependencies=[Depends(readers)])
 
@@ -27,8 +29,15 @@ _SELECTIONS: dict[Selection, str] = {
     "running": "Running",
     "decided": "Decided",
 }
+
+
+class _Line(NamedTuple):
+    html: Markup
+    urgent: bool = False
+
+
 # Each experiment's line, under the digest of the status that it shows. Few change between polls.
-_lines: dict[str, tuple[bytes, Markup]] = {}
+_lines: dict[str, tuple[bytes, _Line]] = {}
 
 
 class _Outline(msgspec.Struct):
@@ -83,21 +92,21 @@ def show_overview(
         selections=_SELECTIONS,
         newer=link(page - 1) if page > 1 else None,
         older=link(page + 1) if offset + limit < total else None,
-        origin=origin_of(request),
+        program=program(),
         tag=tag,
     )
 
 
-def _line(row: Listed, digest: bytes) -> Markup:
+def _line(row: Listed, digest: bytes) -> _Line:
     known = _lines.get(row.key)
     if known is None or known[0] != digest:
         known = _lines[row.key] = digest, _render_line(row)
     return known[1]
 
 
-def _render_line(row: Listed) -> Markup:
+def _render_line(row: Listed) -> _Line:
     if row.status_json == NO_STATUS:
-        return fill("overview_unreadable.html", key=row.key)
+        return _Line(fill("overview_unreadable.html", key=row.key))
     status = Status.model_validate_json(row.status_json)
     outline = msgspec.json.decode(row.registered_json, type=_Document).registration
     states = {check.state for check in status.health}
@@ -105,7 +114,8 @@ def _render_line(row: Listed) -> Markup:
     result = status.results[lead_of(status)]
     metric = Metric.model_validate(next(m for m in outline.metrics if m["key"] == result.metric))
     lead, method = rows_of(metric, [result])[0], outline.method["type"]
-    return fill(
+    urgent = status.state == "running" and bool(attention_of(row.status_json))
+    html = fill(
         "overview_line.html",
         status=status,
         method=method,
@@ -113,7 +123,9 @@ def _render_line(row: Listed) -> Markup:
         health=health,
         alarms=open_alarms(status),
         plain=next(plain_figures(metric, result), None),
+        next_step=next_step(status) if urgent else None,
     )
+    return _Line(html, urgent)
 
 
 def lead_of(status: Status) -> int:

@@ -1,5 +1,9 @@
 // Draws what web/charts.py describes, with Chart.js. On a canvas, a name can only be text.
 
+// Variants differ in shape too, so that colour is never all that tells them apart.
+const ARMS = ["muted", "accent", "warn", "futile", "text"];
+const SHAPES = ["circle", "rect", "triangle", "rectRot"];
+
 const drawn = new Map();
 const compact = new Intl.NumberFormat("en", { notation: "compact", maximumSignificantDigits: 4 });
 const precise = new Intl.NumberFormat("en", { maximumSignificantDigits: 3 });
@@ -17,7 +21,8 @@ export function drawCharts(afresh = false) {
   for (const box of document.querySelectorAll("[data-chart]")) {
     const [known, source] = [drawn.get(box), box.dataset.chart];
     const description = JSON.parse(source);
-    if (description.y.rows) box.style.height = `${100 + 30 * description.y.rows.length}px`;
+    const { rows } = description.y;
+    if (rows) box.style.height = `${100 + (14 + 16 * Math.max(...rows.map((name) => wrapped(name).length))) * rows.length}px`;
     if (known?.source === source) continue;
     const config = configure(description);
     const chart = known?.chart ?? new Chart(box.querySelector("canvas"), config);
@@ -56,6 +61,7 @@ function dataset(series, all) {
     good: stroke("good", 1.5),
     bad: stroke("bad", 1.5),
     decision: { ...stroke("text", 0), showLine: false, pointStyle: "rectRot", pointRadius: 6, order: -1 },
+    arm: { ...stroke(ARMS[series.arm % ARMS.length], 2), pointRadius: 3.5, pointHoverRadius: 5, pointStyle: SHAPES[series.arm % SHAPES.length] },
     stem: { ...stroke("accent", 1.5), pointRadius: [0, 4, 0], pointStyle: "circle" },
     group: { ...stroke("text", 3), borderCapStyle: "round", order: -1, pointRadius: 5, pointStyle: "circle" },
   };
@@ -96,9 +102,13 @@ function axis(description) {
   };
 }
 
-function rowAxis({ min, max, rows }) {
+/** A long name goes on over more lines, since names that are cut short may look alike. */
+function wrapped(name) {
   const room = innerWidth < 600 ? 16 : 40;
-  const short = (name) => (name.length > room ? `${name.slice(0, room - 1)}…` : name);
+  return name.match(new RegExp(`.{1,${room}}$|.{${room / 2},${room - 1}}[ /_-]|.{${room}}`, "gu")) ?? [""];
+}
+
+function rowAxis({ min, max, rows }) {
   return {
     min,
     max,
@@ -106,7 +116,7 @@ function rowAxis({ min, max, rows }) {
     border: { display: false },
     grid: { display: false },
     afterBuildTicks: (scale) => (scale.ticks = rows.map((_, value) => ({ value }))),
-    ticks: { autoSkip: false, color: colour("text"), font: { size: 13 }, callback: (row) => short(rows[row]) },
+    ticks: { autoSkip: false, color: colour("text"), font: { size: 13 }, callback: (row) => wrapped(rows[row]) },
   };
 }
 
@@ -126,7 +136,7 @@ const legend = {
         strokeStyle: each.borderColor,
         lineWidth: each.borderWidth,
         lineDash: each.borderDash,
-        pointStyle: ["band", "decision"].includes(each.style) ? each.pointStyle : "line",
+        pointStyle: ["band", "decision", "arm"].includes(each.style) ? each.pointStyle : "line",
       }));
     },
   },

@@ -13,7 +13,7 @@ export async function keepLive(region) {
     if (!target.matches("[data-query]")) return;
     history.replaceState(null, "", `?${new URLSearchParams({ [target.name]: target.value })}`);
   });
-  let shown = location.search;
+  let [shown, heard] = [location.search, new Date()];
   for (;;) {
     showAges();
     await wait(region);
@@ -21,10 +21,10 @@ export async function keepLive(region) {
     const query = location.search;
     try {
       await refresh(region, query === shown ? { "If-None-Match": region.dataset.tag } : {});
-      shown = query;
+      [shown, heard] = [query, new Date()];
       showConnection("Live");
     } catch {
-      showConnection("Out of date: reconnecting", "warn");
+      showConnection(`Out of date: as of ${heard.toLocaleString([], { dateStyle: "medium", timeStyle: "short" })}. Reconnecting…`, "warn");
     }
   }
 }

@@ -8,6 +8,9 @@ for (const [id, run] of Object.entries({ live: keepLive, planner: runPlanner, co
   if (element) run(element);
 }
 
+// Coming back, a browser shows what was last chosen, beside rows that are those of the address.
+addEventListener("pageshow", () => document.getElementById("filters")?.reset());
+
 document.addEventListener("click", async ({ target }) => {
   if (!target.matches("[data-copy]")) return;
   const code = target.parentElement.querySelector("code");
