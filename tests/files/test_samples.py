@@ -39,6 +39,19 @@ def test_samples_give_the_status_of_their_means_and_may_be_sent_again():
     assert (again.duplicates, again.conflicts) == (2 * SAMPLES, 0)
 
 
+def test_samples_sent_a_call_each_give_a_verdict_on_the_first_and_advice_that_can_be_followed():
+    apart, first = peekproof.Experiment(plan()), peekproof.Experiment(plan())
+    for unit, scores in enumerate(draws(100)):
+        first.send(question(unit, scores[:, :1]))
+        for sample in range(2):
+            apart.send(question(unit, scores[:, sample : sample + 1]))
+    assert apart.status.verdict == first.status.verdict != "invalid"
+    assert apart.status.results[0].difference == first.status.results[0].difference
+    [check] = [check for check in apart.status.health if check.state != "pass"]
+    assert (check.check, check.state) == ("value_conflicts", "warn")
+    assert "samples in one request" in check.detail
+
+
 def test_an_invalid_sample_is_rejected_alone():
     test = peekproof.Experiment(plan())
     with pytest.warns(UserWarning, match="finite"):

@@ -16,6 +16,7 @@ from peekproof.health.symptoms import (
 )
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
+from peekproof.units.layout import Value
 from peekproof.units.outcomes import Outcomes
 from peekproof.units.records import Head
 
@@ -61,11 +62,16 @@ class EventHealth(Health):
 
     def _value_conflicts(self, symptoms: Symptoms, units: Ints) -> Iterator[Symptom]:
         yield from symptoms.conflicts(Count.VALUE_CONFLICTS, units)
-        metrics = self._registration.metrics
         for name, value in self._layout.named.items():
             if symptoms.counts(Count.CONTRADICTED.of(value.position))[-1].any():
-                deciding = any(metrics[reader].role != "secondary" for reader in value.readers)
-                yield from symptoms.contradictions(name, value.position, units, deciding)
+                yield from self._second_values(symptoms, name, value, units)
+
+    def _second_values(
+        self, symptoms: Symptoms, name: str, value: Value, units: Ints
+    ) -> Iterator[Symptom]:
+        metrics = self._registration.metrics
+        deciding = any(metrics[reader].role != "secondary" for reader in value.readers)
+        return symptoms.contradictions(name, value.position, units, deciding)
 
     def _warnings(self, head: Head, context: Context) -> Iterator[Symptom]:
         yield from super()._warnings(head, context)

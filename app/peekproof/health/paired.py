@@ -9,12 +9,18 @@ from peekproof.health.symptoms import (
 )
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
+from peekproof.units.layout import Value
 from peekproof.units.outcomes import Outcomes
 
 
 class PairedHealth(EventHealth):
     def _values_of(self, variant: int, rows: Outcomes) -> tuple[Ints, Floats]:
         return rows.step, rows.values[:, variant]
+
+    def _second_values(
+        self, symptoms: Symptoms, name: str, value: Value, units: Ints
+    ) -> Iterator[Symptom]:
+        return symptoms.late_samples(name, value.position, units)
 
     def _symptoms(
         self, symptoms: Symptoms, shares: list[float], hidden: Collection[str]

@@ -140,6 +140,16 @@ class Symptoms:
             "value_conflicts", counter, units, "fail" if deciding else "warn", cause
         )
 
+    def late_samples(self, name: str, position: int, units: Ints) -> Iterator[Symptom]:
+        """A pair's first samples are as fair as any, so leaving the rest out costs only power."""
+        cause = (
+            f"got another sample of {name!r} in a later request, which was left out. Send all of "
+            "a unit's samples in one request, and they are averaged."
+        )
+        return self._graded(
+            "value_conflicts", Count.CONTRADICTED.of(position), units, "warn", cause
+        )
+
     def moved_units(self, shares: list[float]) -> Iterator[Symptom]:
         """Units seen in a second variant. A few, and evenly, only dilute the effect."""
         moved, exposed = self.counts(Count.VARIANT_CONFLICTS), self.counts(Count.EXPOSED)
