@@ -21,8 +21,8 @@ KEY_IN_PATH = {"/api/features/{sdk_key}", "/sub/{sdk_key}"}
 ROLES = {
     "ingest": r"POST /v1/(.*/)?(events|totals|assignments|batch|track)|POST /ofrep/.*",
     "read": r"POST /v1/(plans|comparisons)|GET /metrics"
-    r"|GET /v1/experiments(/\{key\}(/status|/history)?)?",
-    "editor": r"\w+ /v1/experiments.*",
+    r"|GET /v1/experiments(/\{key\}(/status|/history)?)?|GET /v1/metrics.*",
+    "editor": r"\w+ /v1/(experiments|metrics).*",
 }
 
 

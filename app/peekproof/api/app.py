@@ -22,6 +22,7 @@ from peekproof.api import (
 from peekproof.api.bodies import Budgets
 from peekproof.api.fast_lane import FastLane
 from peekproof.audit import routes as audit
+from peekproof.catalogue import routes as catalogue
 from peekproof.integrations.growthbook import routes as growthbook
 from peekproof.integrations.growthbook.service import Broadcast
 from peekproof.integrations.ofrep import routes as ofrep
@@ -40,9 +41,11 @@ _ROUTERS = (
     growthbook.router,
     status.router,
     audit.router,
+    experiments.registering,
     experiments.router,
     serving.steering,
     plans.router,
+    catalogue.router,
     totals.router,
     comparisons.router,
     access.router,

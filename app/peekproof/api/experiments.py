@@ -10,7 +10,7 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import BeforeValidator, Field
 
 from peekproof.api.auth import can_edit, can_read
-from peekproof.api.routing import JsonRoute, TheExperiment, TheService
+from peekproof.api.routing import JsonRoute, RegistrationRoute, TheExperiment, TheService
 from peekproof.design.fields import Name, Reply, Strict
 from peekproof.design.reach import Notes, Share, Tags
 from peekproof.design.registration import Registration
@@ -25,6 +25,7 @@ from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict
 
 router = APIRouter(prefix="/v1/experiments", tags=["Experiments"], route_class=JsonRoute)
+registering = APIRouter(prefix=router.prefix, tags=router.tags, route_class=RegistrationRoute)
 
 EDIT = [Depends(can_edit)]
 READ = [Depends(can_read)]
@@ -95,7 +96,7 @@ class TrafficShare(Strict):
     """The share of new units that assignment enrols, at the registered weights."""
 
 
-@router.post(
+@registering.post(
     "",
     status_code=201,
     dependencies=EDIT,
@@ -153,7 +154,7 @@ async def read_experiment(service: TheService, experiment: TheExperiment) -> Lab
     return await _described(service, experiment)
 
 
-@router.put("/{key}", dependencies=EDIT)
+@registering.put("/{key}", dependencies=EDIT)
 async def replace_experiment(
     service: TheService,
     experiment: TheExperiment,

@@ -6,10 +6,10 @@ from fastapi import APIRouter, Body, Depends
 from fastapi.openapi.models import Example
 
 from peekproof.api.auth import can_read
-from peekproof.api.routing import JsonRoute
+from peekproof.api.routing import PlanRoute
 from peekproof.planning.plan import Plan, PlanRequest, make_plan
 
-router = APIRouter(route_class=JsonRoute, tags=["Plans"], dependencies=[Depends(can_read)])
+router = APIRouter(route_class=PlanRoute, tags=["Plans"], dependencies=[Depends(can_read)])
 
 _PURCHASE = {"key": "purchase", "type": "binary", "window": "none", "baseline": 0.1}
 _SIZED = _PURCHASE | {"mde": {"relative": 0.1}}

@@ -1,5 +1,6 @@
 """Route classes and dependencies that every router shares."""
 
+import asyncio
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
@@ -46,6 +47,10 @@ class JsonRoute(_GuardedRoute):
     def parse(self, request: Request, body: bytes) -> Any:
         return parse_json(body)
 
+    async def complete(self, request: Request, parsed: Any) -> Any:
+        """The last change to the body before it is validated."""
+        return parsed
+
     def get_route_handler(self) -> Handler:
         handle = super().get_route_handler()
 
@@ -55,9 +60,25 @@ class JsonRoute(_GuardedRoute):
                 parsed = await service_of(request).ingestion.prepare(
                     len(body), lambda: self.parse(request, body)
                 )
+                parsed = await self.complete(request, parsed)
                 return await handle(_ParsedRequest(request, body, parsed))
 
         return bounded if self.body_field else handle
+
+
+class PlanRoute(JsonRoute):
+    """Its body's metrics may `use` the catalogue."""
+
+    async def complete(self, request: Request, parsed: Any) -> Any:
+        return await asyncio.to_thread(service_of(request).catalogue.completed, parsed)
+
+
+class RegistrationRoute(JsonRoute):
+    """The same, where the body may be a retry."""
+
+    async def complete(self, request: Request, parsed: Any) -> Any:
+        replacing = request.method == "PUT"
+        return await asyncio.to_thread(service_of(request).completed, parsed, replacing=replacing)
 
 
 class HotRoute(_GuardedRoute):

@@ -2,13 +2,14 @@
 
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Literal
 
 import typer
 from pydantic import ValidationError
+from pydantic_core import from_json
 
 from peekproof.errors import InvalidInputError, faults_of
 
@@ -80,6 +81,16 @@ def read_plan(text: bytes, file: Path) -> "PlanRequest":
     except ValidationError as error:
         faults = faults_of(error.errors())
         raise InvalidInputError(f"{file} is not a valid plan. {_EXAMPLE}", faults) from None
+
+
+def key_of_plan(text: bytes, file: Path) -> str | None:
+    """Only the service can check a plan that uses its catalogue."""
+    from peekproof.design.use import uses_of
+
+    with suppress(ValueError):
+        if uses_of(body := from_json(text.removeprefix(BOM_UTF8))):
+            return key if isinstance(key := body.get("key"), str) else None
+    return read_plan(text, file).key
 
 
 @contextmanager

@@ -19,10 +19,10 @@ def register(
     server: Server = None,
 ) -> None:
     """Register an experiment."""
-    from peekproof.cli.files import read_plan
+    from peekproof.cli.files import key_of_plan
 
     text = file.read_bytes()
-    if (key := read_plan(text, file).key) is None:
+    if (key := key_of_plan(text, file)) is None:
         raise InvalidInputError(f'{file} needs a "key", such as "checkout-v2".')
     route = ("PUT", experiment_path(key)) if replace else ("POST", "/v1/experiments")
     reply = Client(server).request(*route, content=text)

@@ -1,14 +1,28 @@
 """What an experiment measures."""
 
-from typing import Annotated, Literal, Self
+from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
-from peekproof.design.fields import Name, Number, Positive, Strict, check_duration, duration_micros
+from peekproof.design.fields import (
+    Key,
+    Name,
+    Number,
+    Positive,
+    Strict,
+    check_duration,
+    duration_micros,
+)
 from peekproof.errors import InvalidInputError
 
 Role = Literal["primary", "secondary", "guardrail"]
 Direction = Literal["increase", "decrease"]
+
+# The fields that have no bearing on a unit's value.
+_BESIDE_THE_MEASURE = {
+    *("key", "use", "copied", "role", "direction", "mde", "margin"),
+    *("baseline", "sd", "correlation", "covariate", "denominator_covariate"),
+}
 
 
 class Effect(Strict):
@@ -76,6 +90,12 @@ class Metric(Strict):
     denominator_covariate: Name | None = None
     """For a ratio: the denominator of the covariate."""
     track: Track | None = None
+    use: Key | None = Field(default=None, exclude_if=lambda key: key is None)
+    """A key of the catalogue, whose metric is copied in. Any other field overrides it."""
+    copied: list[Name] | None = Field(
+        default=None, max_length=50, exclude_if=lambda names: names is None
+    )
+    """The fields that `use` copied in. The service writes it, and then copies nothing more."""
 
     @property
     def outcomes(self) -> list[str]:
@@ -100,6 +120,11 @@ class Metric(Strict):
     @property
     def window_micros(self) -> int | None:
         return None if self.window == "none" else duration_micros(self.window)
+
+    @property
+    def measure(self) -> dict[str, Any]:
+        """Equal for metrics that give every unit the same value."""
+        return self.model_dump(exclude=_BESIDE_THE_MEASURE) | {"window": self.window_micros}
 
     @property
     def sign(self) -> int:

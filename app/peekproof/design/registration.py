@@ -27,9 +27,10 @@ from peekproof.design.fields import (
 from peekproof.design.metric import Metric
 from peekproof.design.reach import Audience, Layer, Notes, Share, Tags
 from peekproof.design.summable import check_summable
+from peekproof.design.use import WholeMetric
 from peekproof.timing import WEEK
 
-MAX_COMPARISONS = 1000
+MAX_METRICS, MAX_COMPARISONS = 50, 1000
 
 Fraction = Annotated[float, Field(ge=0.001, le=1)]
 MinDuration = Annotated[
@@ -120,7 +121,7 @@ class Design(Strict):
     """The control comes first."""
     weights: list[Positive] = Field(default=[], max_length=20)
     """Relative shares of the traffic; equal by default."""
-    metrics: Annotated[list[Metric], Field(min_length=1, max_length=50)]
+    metrics: Annotated[list[WholeMetric], Field(min_length=1, max_length=MAX_METRICS)]
     method: Method = Field(default_factory=Anytime)
     design: Literal["independent", "paired"] = "independent"
     """In a paired design every unit is scored under every variant."""

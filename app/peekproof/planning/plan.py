@@ -88,6 +88,8 @@ def _require_figures(design: Design) -> None:
         names = missing(metric) + (["mde"] if metric.role == "primary" and not metric.mde else [])
         if names and metric.role != "secondary":
             detail = f"{metric.key!r} needs " + " and ".join(f"`{name}`" for name in names)
+            if metric.use and missing(metric):
+                detail += ", as no past experiment has taught the catalogue"
             faults.append(Fault(location=f"metrics.{index}", detail=detail))
     if faults:
         raise InvalidInputError(

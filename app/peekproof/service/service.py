@@ -4,16 +4,19 @@ import asyncio
 import gc
 import sys
 from collections.abc import AsyncIterator
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
+from typing import Any
 
 from pydantic import ValidationError
 
 from peekproof.access.service import Access
 from peekproof.access.sessions import Sessions
+from peekproof.catalogue.service import Catalogue, as_registered
 from peekproof.design.older import read_registration
 from peekproof.design.registration import Registration, fingerprint_of
+from peekproof.design.use import uses_of
 from peekproof.engine.experiment import Experiment
-from peekproof.errors import ConflictError
+from peekproof.errors import ConflictError, NotFoundError
 from peekproof.planning.plan import freeze
 from peekproof.service.clock import Timekeeper, repeat
 from peekproof.service.ingestion import Ingestion
@@ -50,6 +53,7 @@ class Service:
         self.access = Access(self.database, self.writer, settings.admin_key)
         self.sessions = Sessions(self.database, self.writer, self.access)
         self.webhooks = Webhooks(self.database, self.writer)
+        self.catalogue = Catalogue(self.database, self.reader, self.writer)
         self.board = Board(self.database, self.reader)
         self.exposures = Exposures(self.board, self.recorder, self.writer)
         self.assigner = Assigner(self.database, self.exposures, settings.assignment_seconds)
@@ -111,6 +115,20 @@ class Service:
             await self.unarchived()  # Finds those that a newer release registered.
             self._subscribed = flags, Subscriptions({f.experiment: f.state for f in flags.values()})
         return self._subscribed[1]
+
+    def completed(self, body: Any, *, replacing: bool = False) -> Any:
+        """A registration as it was sent, with the catalogue copied in.
+
+        A retry gets the copies that it got at first. A replacement with no unit gets today's.
+        """
+        if uses_of(body):
+            with suppress(NotFoundError, ValidationError):
+                experiment = self.reader.experiment(str(body.get("key", "")))
+                if not replacing or self.reader.view(experiment).status.last_event_at:
+                    again = as_registered(body, experiment.registration)
+                    if self._is_same_plan(Registration.model_validate(again), experiment):
+                        return again
+        return self.catalogue.completed(body)
 
     async def register(self, request: Registration) -> tuple[Experiment, bool]:
         """Returns the experiment, and whether it is new."""

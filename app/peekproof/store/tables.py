@@ -159,6 +159,16 @@ history = Table(
     Column("body", Text, nullable=False),
 )
 
+# Metrics that registrations copy.
+catalogue = Table(
+    "catalogue",
+    metadata,
+    Column("key", Text, primary_key=True),
+    Column("definition", Text, nullable=False),
+    Column("description", Text),
+    Column("updated_at", BigInteger, nullable=False),
+)
+
 api_keys = Table(
     "api_keys",
     metadata,

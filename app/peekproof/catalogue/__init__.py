@@ -1,0 +1,1 @@
+"""Metrics that are defined once, and what past experiments say of them."""

@@ -1,0 +1,87 @@
+"""A metric's baseline and spread, from the controls of past experiments that measured the same."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
+from datetime import datetime
+from functools import cache
+from itertools import islice
+from math import sqrt
+
+from peekproof.design.fields import Reply
+from peekproof.design.metric import Metric
+from peekproof.engine.experiment import Experiment
+from peekproof.service.reader import Reader
+from peekproof.verdicts.status import Status
+
+# The product changes, so only the latest few count.
+_LATEST = 5
+_FEWEST_UNITS = 100
+
+
+class PastControl(Reply):
+    """The control of one past experiment, over its units whose windows have ended."""
+
+    experiment: str
+    registered_at: datetime
+    units: int
+    mean: float
+    sd: float | None
+
+
+class Past:
+    """The experiments that are over, newest first. It reads each one's status once at most."""
+
+    def __init__(self, reader: Reader, experiments: Iterable[Experiment]) -> None:
+        self._status = cache(lambda experiment: reader.view(experiment).status)
+        self._reading = defaultdict[tuple[str, ...], list[tuple[Experiment, Metric]]](list)
+        # An audience is no sample of everyone.
+        for experiment in (e for e in experiments if not e.registration.audience):
+            for metric in experiment.registration.metrics:
+                self._reading[tuple(metric.outcomes)].append((experiment, metric))
+
+    def controls(self, metric: Metric) -> list[PastControl]:
+        return list(islice(self._controls(metric), _LATEST))
+
+    def _controls(self, metric: Metric) -> Iterator[PastControl]:
+        measure, taught = metric.measure, None
+        for experiment, own in self._reading[tuple(metric.outcomes)]:
+            if experiment is taught or own.measure != measure:
+                continue
+            if control := _control(experiment, own, self._status(experiment)):
+                taught = experiment
+                yield control
+
+
+def pooled(controls: list[PastControl]) -> dict[str, float]:
+    """Whichever of `baseline` and `sd` they give, each control counting by its units."""
+    figures = {}
+    if controls:
+        figures["baseline"] = _mean([(c.mean, c.units) for c in controls])
+    if variances := [(c.sd**2, c.units) for c in controls if c.sd]:
+        figures["sd"] = sqrt(_mean(variances))
+    return figures
+
+
+def _mean(weighted: list[tuple[float, int]]) -> float:
+    return sum(x * units for x, units in weighted) / sum(units for _, units in weighted)
+
+
+def _control(experiment: Experiment, metric: Metric, status: Status) -> PastControl | None:
+    """The status of a blind experiment has no means, so it teaches nothing."""
+    arm = next((result.control for result in status.results if result.metric == metric.key), None)
+    if status.verdict == "invalid" or arm is None or arm.observed is None:
+        return None
+    units, mean = arm.observed.n, arm.observed.mean
+    # Values that never vary are those of a feed that sent nothing, or only its buyers.
+    if units < _FEWEST_UNITS or mean is None or not arm.variance:
+        return None
+    if metric.type == "binary" and not 0 < mean < 1:
+        return None
+    return PastControl(
+        experiment=experiment.key,
+        registered_at=experiment.registered.registered_at,
+        units=units,
+        mean=mean,
+        # A covariate has taken a part of the variance away.
+        sd=None if metric.type == "binary" or metric.covariates else sqrt(arm.variance),
+    )
