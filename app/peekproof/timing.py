@@ -24,7 +24,9 @@ def wall_clock() -> int:
 
 def to_micros(moment: datetime) -> int:
     """Microseconds since 1970, the form in which times are kept. No zone means UTC."""
-    return (moment - (_EPOCH if moment.tzinfo else _ZONELESS_EPOCH)) // MICROSECOND
+    # Dividing by a microsecond takes twice as long.
+    since = moment - (_EPOCH if moment.tzinfo else _ZONELESS_EPOCH)
+    return since.days * DAY + since.seconds * SECOND + since.microseconds
 
 
 def is_plausible(moment: datetime) -> bool:

@@ -67,7 +67,7 @@ def test_pages_that_an_earlier_release_did_not_keep_are_stored_at_the_first_writ
 def test_an_erased_unit_leaves_no_prefix(database, before):
     rig = Rig.register(database)
     rig.send(exposures(range(before)))
-    assert rig.recorder.erase(rig.experiment, unit_key(2))
+    assert rig.replica().recorder.erase(rig.experiment, unit_key(2))
     rig.send(exposures(range(before, 20)))
     stored = pages(database, rig)
     assert starts([2]) not in stored

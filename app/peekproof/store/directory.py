@@ -8,7 +8,7 @@ are only hints. The unit's row confirms them, so an erased or expired unit needs
 import numpy as np
 from numpy.typing import NDArray
 
-from peekproof.store.prefixes import Prefixes
+from peekproof.store.prefixes import Prefixes, unfilled
 
 _Words = NDArray[np.uint64]
 
@@ -24,10 +24,11 @@ class Directory:
     def __init__(self) -> None:
         self.size = 0
         """Every unit with a lower number has been added."""
+        self._unfilled: Prefixes = np.zeros(0, np.uint32)
         self._runs: list[_Words] = []
 
-    def add(self, prefixes: Prefixes) -> None:
-        """Takes those of the next units."""
+    def add(self, prefixes: Prefixes) -> Prefixes:
+        """Takes those of the next units. Returns them, after the earlier ones of their page."""
         run = _words(prefixes)
         run |= np.arange(self.size, self.size + len(run), dtype=np.uint64)
         run.sort()
@@ -37,6 +38,9 @@ class Directory:
         if len(run):
             self._runs.append(run)
         self.size += len(prefixes)
+        latest = np.concatenate((self._unfilled, prefixes))
+        self._unfilled = unfilled(latest, self.size).copy()
+        return latest
 
     def candidates(self, sought: Prefixes) -> list[int]:
         """The numbers of all units with one of these prefixes."""

@@ -3,14 +3,15 @@ needs. Each full page of them is also kept in one row, so that a start need not 
 """
 
 from collections import defaultdict
-from collections.abc import Iterable
-from itertools import takewhile
+from collections.abc import Iterable, Sequence
+from itertools import repeat, takewhile
 from secrets import token_bytes
 
 import numpy as np
 from numpy.typing import NDArray
-from sqlalchemy import Connection, delete, insert, select, text, update
+from sqlalchemy import Connection, delete, text
 
+from peekproof.store import bulk
 from peekproof.store.tables import first_unit_id, prefix_pages
 
 Prefixes = NDArray[np.uint32]
@@ -37,39 +38,47 @@ def of_keys(keys: Iterable[bytes]) -> Prefixes:
 def read(connection: Connection, experiment: int, start: int, size: int, *, mend: bool) -> Prefixes:
     """Those of some units from number `start` on, of an experiment that has `size`.
 
-    With `mend`, a page that an earlier release did not keep is stored.
+    With `mend`, a full page that was not kept, as by an earlier release, is stored.
     """
     base, page = first_unit_id(experiment), start // _PAGE * _PAGE
     if page + _PAGE > size:
         return _from_units(connection, base + start, base + size)
-    firsts = range(base + page, base + size - _PAGE + 1, _PAGE)[:_PAGES_AT_ONCE]
-    query = select(prefix_pages).where(prefix_pages.c.first_unit.between(firsts[0], firsts[-1]))
-    stored: dict[int, bytes] = dict(connection.execute(query).all())
-    blobs = [stored[first] for first in takewhile(stored.__contains__, firsts)]
-    if blobs:
+    firsts = list(range(base + page, base + size - _PAGE + 1, _PAGE)[:_PAGES_AT_ONCE])
+    if blobs := list(takewhile(bool, map(_stored(connection, firsts).get, firsts, repeat(b"")))):
         return np.frombuffer(b"".join(blobs), np.uint32)[start - page :]
+    found = _from_units(connection, firsts[0], firsts[0] + _PAGE)
     if mend:
-        return _store(connection, firsts[0])[start - page :]
-    return _from_units(connection, base + start, firsts[0] + _PAGE)
+        _store(connection, firsts[0], found.tobytes())
+    return found[start - page :]
 
 
-def store_filled(connection: Connection, experiment: int, before: int, size: int) -> None:
-    """Stores the pages that were filled as the experiment grew from `before` units to `size`."""
-    for page in range(before // _PAGE, size // _PAGE):
-        _store(connection, first_unit_id(experiment) + page * _PAGE)
+def unfilled(latest: Prefixes, size: int) -> Prefixes:
+    """Of an experiment's `latest`, those that are in no full page yet."""
+    return latest[len(latest) - size % _PAGE :]
+
+
+def store_filled(connection: Connection, experiment: int, latest: Prefixes, size: int) -> None:
+    """Stores the full pages of `latest`, which begins with a page and ends at `size` units."""
+    for at in range(0, len(latest) - _PAGE + 1, _PAGE):
+        first = first_unit_id(experiment) + size - len(latest) + at
+        is_scrambled = _stored(connection, [first])
+        page = _from_units(connection, first, first + _PAGE) if is_scrambled else latest[at:]
+        _store(connection, first, page[:_PAGE].tobytes())
 
 
 def scramble(connection: Connection, units: Iterable[int]) -> None:
-    """Leaves no trace of the keys of the units with these ids."""
+    """Leaves no trace of the keys of the units with these ids.
+
+    A page that is not full yet gets an empty row, which warns against filling it from memory.
+    """
     places = defaultdict[int, list[int]](list)
     for id in units:
         places[id // _PAGE * _PAGE].append(id % _PAGE)
-    query = select(prefix_pages).where(prefix_pages.c.first_unit.in_(places))
-    for first, blob in connection.execute(query).all():
-        page = np.frombuffer(blob, np.uint32).copy()
-        page[places[first]] = _random(len(places[first]))
-        row = prefix_pages.c.first_unit == first
-        connection.execute(update(prefix_pages).where(row).values(prefixes=page.tobytes()))
+    stored = _stored(connection, list(places))
+    for first, own in places.items():
+        if len(page := np.frombuffer(stored.get(first, b""), np.uint32).copy()):
+            page[own] = _random(len(own))
+        _store(connection, first, page.tobytes())
 
 
 def drop(connection: Connection, experiment: int) -> None:
@@ -77,10 +86,15 @@ def drop(connection: Connection, experiment: int) -> None:
     connection.execute(delete(prefix_pages).where(prefix_pages.c.first_unit.between(*span)))
 
 
-def _store(connection: Connection, first: int) -> Prefixes:
-    page = _from_units(connection, first, first + _PAGE)
-    connection.execute(insert(prefix_pages), {"first_unit": first, "prefixes": page.tobytes()})
-    return page
+def _stored(connection: Connection, firsts: Sequence[int]) -> dict[int, bytes]:
+    query = "SELECT first_unit, prefixes FROM prefix_pages WHERE first_unit {among}"
+    return dict(bulk.select_among(connection, query, firsts))
+
+
+def _store(connection: Connection, first: int, page: bytes) -> None:
+    writes = bulk.Writes(connection)
+    writes.insert(prefix_pages, [(first, page)], replace=True)
+    writes.send()
 
 
 def _from_units(connection: Connection, first: int, end: int) -> Prefixes:

@@ -85,11 +85,11 @@ class UnitStore:
     def note_created(self, connection: Connection, experiment: int, ledger: Ledger) -> None:
         """Called once they have been written."""
         keys, size = ledger.created_keys, ledger.head.units
-        before, directory = size - len(keys), self._directories.get(experiment)
-        prefixes.store_filled(connection, experiment, before, size)
         # Another experiment in this transaction may have pushed the directory out of memory.
-        if keys and directory and directory.size == before:
-            directory.add(prefixes.of_keys(keys))
+        directory = self._directories.get(experiment)
+        if keys and directory and directory.size == size - len(keys):
+            latest = directory.add(prefixes.of_keys(keys))
+            prefixes.store_filled(connection, experiment, latest, size)
 
     def forget(self, experiments: Iterable[int]) -> None:
         """After a failed transaction, memory may list units that were never stored."""
