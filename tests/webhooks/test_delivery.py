@@ -5,6 +5,7 @@ from peekproof.timing import DAY, HOUR, SECOND
 from peekproof.webhooks import courier
 from peekproof.webhooks.statements import Attempt
 from tests.integrations import Receiver, new_key, register, wait_for
+from tests.live import PURCHASE
 from tests.server import Server
 
 
@@ -82,6 +83,30 @@ def test_events_alone_bring_the_message_with_nobody_reading(api, subscribe, key)
         subscribe(receiver)
         api.post(f"{register(api, key)}/events", json=events)
         assert receiver.message(1).json["data"]["verdict"] == "worse"
+
+
+def test_harm_that_is_proven_after_a_win_is_announced_once(api, subscribe, key):
+    def send(n, kept):
+        rates = {"purchase": (0.1, 0.4), "kept": (0.5, kept)}
+        totals = {
+            metric: {"control": {"n": n, "mean": control}, "green": {"n": n, "mean": green}}
+            for metric, (control, green) in rates.items()
+        }
+        api.post(f"{path}/totals", json={"totals": totals}).raise_for_status()
+
+    with Receiver() as receiver:
+        webhook = subscribe(receiver)
+        path = register(api, key, PURCHASE, PURCHASE | {"key": "kept"}, source="totals")
+        send(300, 0.5)
+        assert receiver.message(1).json["data"]["winner"] == "green"
+        send(900, 0.4)
+        notice = receiver.message(2).json
+        send(1200, 0.4)
+        api.post(f"{path}/stop", json={})
+        wait_for(lambda: [d["state"] for d in deliveries(api, webhook)] == ["delivered"] * 2)
+    assert (notice["type"], notice["data"]["verdict"]) == ("experiment.harm", "better")
+    assert [harm["metric"] for harm in notice["data"]["new_harms"]] == ["kept"]
+    assert notice["data"]["summary"].startswith("Harm: green is worse, as it changes kept")
 
 
 def test_a_redirect_is_not_followed_but_retried(api, subscribe):

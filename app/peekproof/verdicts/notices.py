@@ -8,17 +8,27 @@ from pydantic import Field
 
 from peekproof.design.fields import Reply
 from peekproof.health.state import Check
-from peekproof.looks.results import Alarm
+from peekproof.looks.results import Alarm, ResultVerdict, Segment
 from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict
 
 NoticeType = Literal[
     "experiment.verdict",
     "experiment.alarm",
+    "experiment.harm",
     "experiment.health_failed",
     "experiment.recovered",
     "webhook.test",
 ]
+
+
+class Finding(Reply):
+    """The part of a result that says what is proven."""
+
+    variant: str
+    metric: str
+    segment: Segment | None = None
+    verdict: ResultVerdict
 
 
 class Headline(Reply):
@@ -27,6 +37,8 @@ class Headline(Reply):
     verdict: Verdict
     health: list[Check]
     alarms: list[Alarm] = Field(default=[])
+    results: list[Finding] = Field(default=[])
+    segments: list[Finding] = Field(default=[])
 
     @property
     def failing(self) -> list[Check]:
@@ -46,6 +58,8 @@ class NoticeData(Reply):
     failing: list[Check]
     alarm: Alarm | None = None
     """The one that an `experiment.alarm` announces."""
+    new_harms: list[Finding] = Field(default=[])
+    """The results that have just become `worse`."""
 
 
 class Notice(Reply):
@@ -80,6 +94,7 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         summary=status.summary,
         units=status.units,
         failing=Headline(verdict=status.verdict, health=status.health).failing,
+        new_harms=_new_harms(before, status),
     )
     known = {(alarm.variant, alarm.metric) for alarm in before.alarms}
     for alarm in status.alarms:
@@ -92,3 +107,17 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         yield Notice(type="experiment.recovered", timestamp=at, data=data)
     elif status.verdict != before.verdict:
         yield Notice(type="experiment.verdict", timestamp=at, data=data)
+    elif data.new_harms:
+        yield Notice(type="experiment.harm", timestamp=at, data=data)
+
+
+def _new_harms(before: Headline, status: Status) -> list[Finding]:
+    """A segment's is no news where the treatment is worse over all units."""
+    known = [old for old in before.results + before.segments if old.verdict == "worse"]
+    overall = {(r.variant, r.metric) for r in status.results if r.verdict == "worse"}
+    harms = (
+        Finding(variant=r.variant, metric=r.metric, segment=r.segment, verdict=r.verdict)
+        for r in status.results + status.segments
+        if r.verdict == "worse" and not (r.segment and (r.variant, r.metric) in overall)
+    )
+    return [harm for harm in harms if harm not in known]
