@@ -74,3 +74,18 @@ def test_consecutive_ids_split_evenly_and_experiments_are_independent():
     table = np.histogram2d(*places, bins=4, range=[[0, 1], [0, 1]])[0]
     assert chisquare(table.sum(axis=0)).pvalue > 0.001
     assert chi2_contingency(table).pvalue > 0.001
+
+
+@pytest.mark.parametrize(
+    "weights", [[2, 1, 1], [9, 1], [99, 1], [3, 2], [34, 33, 33], [3, 5, 7, 11]]
+)
+def test_rounding_a_small_share_keeps_unequal_weights(weights):
+    registration, places, before = plan(weights), np.arange(10_000) / 10_000, 0
+    for share in np.geomspace(0.0001, 0.5, 80):
+        ranges = ranges_of(registration, share)
+        taken = np.array([np.sum((start <= places) & (places < end)) for start, end in ranges])
+        assert np.all(taken >= before)
+        assert share * 10_000 <= taken.sum() <= share * 10_000 + sum(weights)
+        # The units that 20 million visitors would give.
+        units, before = 2000 * taken, taken
+        assert chisquare(units, units.sum() * np.array(registration.shares)).pvalue > 0.01
