@@ -121,6 +121,15 @@ def test_nested_records_of_named_events():
     assert "2 ('page_view' 1, 'add_to_cart' 1)" in warnings
 
 
+def test_the_rows_of_a_refund_event_are_taken_off():
+    track = {"event": "purchase", "property": "total", "refund_event": "refund"}
+    rows = ["seen,B,", "purchase,,50", "Refund,,40", "refund,,-5"]
+    lines = (f"7,2026-03-01T09:0{n}:00Z,{row}" for n, row in enumerate(rows))
+    text = "\n".join(["unit,time,event,variant,total", *lines])
+    events, _ = read(text.encode(), plan(REVENUE | {"track": track}))
+    assert [event.values["revenue"] for event in events[1:]] == [50, -40, -5]
+
+
 def test_other_variants_and_the_unassigned_are_left_out_and_counted():
     assert "`skip_others`" in refusal(INPUTS / "holdout.csv", FINAL)
     events, warnings = read(INPUTS / "holdout.csv", FINAL, skip_others=True)

@@ -60,6 +60,8 @@ class ValueSource(NamedTuple):
     """None if each row counts 1."""
     events: frozenset[str] = frozenset()
     """If there are any, only the rows of events with these names hold it."""
+    refunds: frozenset[str] = frozenset()
+    """The events whose amounts are taken off it, whatever their sign."""
 
 
 class TableLayout:
@@ -152,9 +154,11 @@ class TableLayout:
                         continue
                     self._taken.setdefault(own, "values")
                 # A rate may share its value with a sum, and only the sum cares for the amount.
-                column, events = tracked.get(value, ValueSource(None))
+                column, events, refunds = tracked.get(value, ValueSource(None))
+                if track.refund_event and value == metric.outcomes[0]:
+                    refunds |= {plain(track.refund_event)}
                 tracked[value] = ValueSource(
-                    column if own is None else own, events | {plain(track.event)}
+                    column if own is None else own, events | {plain(track.event)}, refunds
                 )
         self.feeds |= tracked
 

@@ -78,6 +78,10 @@ class TableEvents:
             size = len(lines)
             nothing = [None] * size
             values = {name: read["value", name] for name in layout.feeds}
+            for name, feed in layout.feeds.items():
+                if feed.refunds:
+                    refunded = [plain(event) in feed.refunds for event in read["event"]]
+                    values[name] = np.where(refunded, -np.abs(values[name]), values[name])
             for name in self._final.intersection(values):
                 self._empty[name] += int(np.isnan(values[name]).sum())
             events = list(
@@ -151,7 +155,7 @@ class TableEvents:
 
     def _fed(self, feed: ValueSource) -> Callable[[_Cells], Sequence[str]]:
         """A value's cells, emptied in the rows that do not hold it."""
-        at, events = feed
+        at, events = feed.column, feed.events | feed.refunds
         if at is not None and not events:
             return itemgetter(at)
         marks = _joined(self._layout.roles.get("event" if events else "variant", []))
