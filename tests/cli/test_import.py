@@ -6,6 +6,7 @@ import httpx
 import pytest
 from typer.testing import CliRunner
 
+import peekproof
 from peekproof.cli import import_
 from peekproof.cli.main import cli
 
@@ -100,3 +101,19 @@ def test_a_fault_in_the_last_row_sends_nothing(server, key, shop):
     assert failed.returncode == 1
     assert "line 122: Unknown variant 'c'" in failed.stderr
     assert server.client.get(f"/v1/experiments/{key}/status").json()["units"] == {"a": 0, "b": 0}
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
+def test_health_names_a_column_that_is_nearly_a_value(server, key, run, tmp_path, window):
+    metrics = [{"key": name, "type": "binary", "window": window} for name in ("paid", "crashd")]
+    plan = {"key": key, "sample_size": 1000, "variants": ["a", "b"], "metrics": metrics}
+    server.client.post("/v1/experiments", json=plan).raise_for_status()
+    rows = [f"{n},2026-03-13T10:{n:02}:00Z,{'ab'[n % 2]},{n % 3 == 0},1" for n in range(8)]
+    (path := tmp_path / "events.csv").write_text(
+        "\n".join(["user,time,variant,paid,crashed", *rows])
+    )
+    assert "8 events: 8 accepted" in run(path).output
+    served = server.client.get(f"/v1/experiments/{key}/status").json()["health"]
+    replayed = peekproof.analyze(plan, path, unit="user").health
+    assert "Events carry 'crashed'" in str(served)
+    assert "Events carry 'crashed'" in str(replayed)

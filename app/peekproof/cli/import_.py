@@ -1,7 +1,7 @@
 """`peekproof import`: send a file of events of any size."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from itertools import chain
 from typing import TYPE_CHECKING, Annotated, Any
@@ -71,7 +71,8 @@ def import_(
     checked = asking(check, files.column_options(context))
     with cleanup, files.progress_bar() as advance:
         warnings, total = dict.fromkeys(checked.warnings), checked.spool.count
-        batches = checked.spool.ordered(_BATCH, by_unit=by_unit)
+        misses = checked.spool.near_misses.values()
+        batches = _naming(misses, checked.spool.ordered(_BATCH, by_unit=by_unit))
         try:
             for rows, body in chain.from_iterable(map(_bodies, batches)):
                 headers = {"Content-Type": "application/json"}
@@ -107,6 +108,15 @@ def import_(
             f"Looks wait for the grace, {registration.grace}, in case more are on their way. "
             "If every event up to some time has been sent, --through TIME skips the grace."
         )
+
+
+def _naming(columns: Collection[str], batches: Iterator["Rows"]) -> Iterator["Rows"]:
+    """The first event names those unread `columns`, with no value, so that health can."""
+    for rows in batches:
+        if columns:
+            first = rows.events[0]
+            first.values, columns = {**dict.fromkeys(columns), **(first.values or {})}, ()
+        yield rows
 
 
 def _bodies(rows: "Rows") -> Iterator[tuple["Rows", bytes]]:

@@ -69,7 +69,9 @@ def checked_file(
             detail = "The file has invalid events, so none was taken."
             raise InvalidInputError(detail + (reader.advice if reader else ""), _brief(faults))
         warnings = [*(reader.warnings if reader else ()), *warnings, *spool.warnings(place)]
-        yield EventFile(spool, warnings, place, reader.unread if reader else [])
+        unread = reader.unread if reader else []
+        spool.near_misses |= Intake(registration).near_misses(unread)
+        yield EventFile(spool, warnings, place, unread)
 
 
 def too_many_rows(limit: float) -> TooLargeError:

@@ -54,7 +54,7 @@ class Spool:
     ) -> None:
         self._chunks, self._ids = Tape(), Sorter()
         self._checked = Sorter(tuple[list[bytes], list[Entry]])
-        self._near_misses: dict[str, str] = {}
+        self.near_misses: dict[str, str] = {}
         self._made_ids, self._samples = made_ids, samples
         self._digest = blake2b(digest_size=8) if row_units else None
         self.sortedness = Sortedness()
@@ -68,7 +68,7 @@ class Spool:
         if checked and not (self._digest or self._samples):
             times = [_NO_TIME if entry.time is None else entry.time for entry in checked.entries]
             self._checked.add([times, lines], checked.keys, checked.entries)
-            self._near_misses = checked.near_misses | self._near_misses
+            self.near_misses = checked.near_misses | self.near_misses
         else:
             times = [to_micros(event.time) if event.time else _NO_TIME for event in events]
         units = [f"{event.unit}" for event in events]
@@ -87,11 +87,12 @@ class Spool:
     def batches(self, intake: Intake, now: int) -> Iterator[Batch]:
         """What `intake` makes of the `ordered` events."""
         if self._checked.count < self.count or self._repeats or self.sortedness.sorted_by:
-            return (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
-        return (
-            Batch(keys, entries, near_misses=self._near_misses)
-            for _, (keys, entries) in self._checked
-        )
+            batches = (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
+        else:
+            batches = (Batch(keys, entries) for _, (keys, entries) in self._checked)
+        for batch in batches:
+            batch.near_misses |= self.near_misses
+            yield batch
 
     def ordered(self, size: int, *, by_unit: bool = False) -> Iterator[Rows]:
         """The events in batches of about `size`.

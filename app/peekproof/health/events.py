@@ -75,6 +75,7 @@ class EventHealth(Health):
 
     def _warnings(self, head: Head, context: Context) -> Iterator[Symptom]:
         yield from super()._warnings(head, context)
+        yield from self._misnamed(head, context.blind)
         if ahead := self.ahead:
             yield warning(
                 "arrival_order",
@@ -94,3 +95,20 @@ class EventHealth(Health):
             f"Events older than the registration: {head.predating:,}. The guarantee holds only "
             "if the plan was chosen without seeing them.",
         )
+
+    def _misnamed(self, head: Head, blind: bool) -> Iterator[Symptom]:
+        """A metric with no window has no value in some variant, and a like name has come."""
+        variants = self._registration.variants
+        for position, metric in enumerate(self._registration.metrics):
+            missed = [name for name in metric.outcomes if name in head.near_misses]
+            if metric.window == "none" and missed:
+                reported = self.count(Count.REPORTED.of(position))
+                silent = [name for name, n in zip(variants, reported, strict=True) if not n]
+                whose = f" for {', '.join(silent)}" if any(reported) else ""
+                yield warning(
+                    "missing_outcomes",
+                    silent and not (whose and blind),
+                    f"{metric.key} has had no value{whose}. Events carry "
+                    f"{head.near_misses[missed[0]]!r}, which no metric reads: send it as "
+                    f"{missed[0]!r}.",
+                )

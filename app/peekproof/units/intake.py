@@ -45,7 +45,7 @@ class Batch:
     faults: list[Fault] = field(default_factory=list)
     warnings: list[str] = field(default_factory=list)
     near_misses: dict[str, str] = field(default_factory=dict)
-    """For a windowed value's name, one like it that no metric reads."""
+    """For a value's name, one like it that no metric reads."""
 
     def record(self, ledger: Ledger) -> list[Fate]:
         if self.faults:
@@ -73,7 +73,7 @@ class _RejectedError(Exception):
 class Intake:
     def __init__(self, registration: Registration, rule: Rule | None = None) -> None:
         self.layout = Layout(registration, rule)
-        self._windowed = tuple(name for name, value in self.layout.named.items() if value.windows)
+        self._names = tuple(self.layout.named)
 
     def read(self, events: Iterable[Event | str], now: int) -> Batch:
         """A string in `events` stands for one that could not be parsed, and says why."""
@@ -113,10 +113,10 @@ class Intake:
         return batch
 
     def near_misses(self, unread: Iterable[str]) -> dict[str, str]:
-        """For a windowed value's name, the first of those that is like it."""
+        """For a value's name, the first of those that is like it."""
         found: dict[str, str] = {}
         for name in filter(str.isprintable, islice(unread, MAX_WARNINGS)):
-            for meant in alike(name[:100], self._windowed):
+            for meant in alike(name[:100], self._names):
                 found.setdefault(meant, name[:100])
         return found
 
