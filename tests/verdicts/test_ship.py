@@ -201,7 +201,7 @@ def test_a_rollout_in_a_slump_does_not_resize_the_win(register):
     rig.send(units(green=rate(0.02, 6000)))
     status = rig.status
     assert (status["winner"], health(status)) == ("green", {"sample_ratio": "warn"})
-    assert status["results"][0]["difference"]["estimate"] == pytest.approx(0.1, abs=0.03)
+    assert status["results"][0]["difference"]["estimate"] == pytest.approx(0.1, abs=0.004)
     assert "After shipping, expect about +" in status["summary"]
 
 
@@ -236,3 +236,43 @@ def test_a_guardrail_that_only_the_treatment_misnames_is_questioned(register):
     assert "No value named 'crash' has come for green, though control has had 50" in detail
     assert "Events carry 'crashed'" in detail
     assert advice(rig.status).startswith("Look into the health warning")
+
+
+@pytest.mark.parametrize(
+    ("kind", "crashes", "winner"),
+    [("untimed", 0.4, None), ("windowed", 0.4, None), ("untimed", 0.1, "green")],
+)
+def test_a_guardrail_that_breaks_after_a_long_good_run_leaves_no_winner(
+    register, kind, crashes, winner
+):
+    window = {"window": "PT1H" if kind == "windowed" else "none"}
+    rig = register(PURCHASE | window, CRASH | window, min_duration="none")
+    for day, (n, own) in enumerate([*[(600, 0.02)] * 4, (250, crashes)]):
+        events = units(control=rate(0.1, n), green=rate(0.4, n))
+        events = with_values(events, "crash", control=rate(0.02, n), green=rate(own, n))
+        rig.clock.set(days=2 * day + 0.9)
+        rig.send(events if kind == "untimed" else timed(events, 2 * day))
+        rig.advance(days=2 * day + 2)
+    status = rig.status
+    assert status["results"][1]["difference"]["estimate"] < 0.05
+    assert status["winner"] == verify(rig.export()).winner == winner
+    assert ("units contradict the decision on crash" in status["summary"]) == (winner is None)
+
+
+def test_the_first_units_of_a_rollout_in_a_slump_are_no_turn(register):
+    rig = register(sample_size=10_000)
+    rig.send(units(control=rate(0.5, 4000), green=rate(0.6, 4000)))
+    for _ in range(6):
+        rig.send(units(green=[0] * 100))
+        assert rig.status["winner"] == "green"
+
+
+@pytest.mark.parametrize("design", ["independent", "paired"])
+@pytest.mark.parametrize(("control", "whose"), [("crashed", ""), ("crash", " for green")])
+def test_a_misnamed_value_with_no_window_is_named(register, design, control, whose):
+    rig = register(PURCHASE, CRASH, design=design)
+    names = {"control": control, "green": "crashed"}
+    rig.send([{"unit": v, "variant": v, "values": {"purchase": 1, n: 0}} for v, n in names.items()])
+    assert f"crash has had no value{whose}. Events carry 'crashed'" in str(rig.status["health"])
+    rig.send([{"unit": variant, "variant": variant, "values": {"crash": 0}} for variant in names])
+    assert health(rig.status) == {}

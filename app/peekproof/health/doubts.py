@@ -18,10 +18,12 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
         "with a `cap` on the metric.",
     )
     undone = [d for d in doubts if d.contradicted and (d.metric, d.variant) in grounds]
+    latest = max((doubt.turned_in for doubt in undone), default=0)
+    later = f"The latest {latest:,} units" if latest else "Later data"
     reversal = warning(
         "effect_drift",
         undone,
-        f"Later data contradict the decision on {_metrics(undone)}. The effect has changed since, "
+        f"{later} contradict the decision on {_metrics(undone)}. The effect has changed since, "
         "or the decision was chance.",
     )
     yield replace(reversal, state="fail")

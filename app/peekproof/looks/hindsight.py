@@ -3,6 +3,7 @@
 from math import isfinite, sqrt
 from typing import NamedTuple
 
+import numpy as np
 from scipy.special import ndtri
 
 from peekproof.design.metric import Metric
@@ -11,13 +12,19 @@ from peekproof.looks.question import Claim
 from peekproof.looks.results import Interval
 from peekproof.looks.state import Bounds, Ruling, Sample
 from peekproof.looks.threshold import Threshold
+from peekproof.looks.waypoints import GROWTH, before_rollout, earlier, size_of
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.shrinkage import shrink
 
 # The effects before and after a decision differ at this z, once the variance has fallen so far.
 _UNLIKE_Z, _VARIANCE_LEFT = 2.8, 0.8
+# The latest stretches are many, and each is read many times, so a turn in one takes more.
+_TURNED_Z = 4.0
 # One unit dominates at this share of the standard error, among at least so many in each variant.
 _DOMINANT, _AMONG = 0.9, 50
+
+_Gap = tuple[float, float]
+"""An estimate less the threshold of its claim, and its standard error."""
 
 
 class Doubt(NamedTuple):
@@ -32,6 +39,8 @@ class Doubt(NamedTuple):
     """One unit gives almost all of its variance."""
     upheld: bool = False
     """One look at the data as they now stand would give its decision too."""
+    turned_in: int = 0
+    """How many of its latest units prove the opposite of its decision, if any do."""
 
 
 def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
@@ -55,8 +64,12 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
     claim = next(each for each in contrast.question.claims if each.verdict == ruling.verdict)
     gap = difference - claim.threshold.difference(float(now.means[0][0]))
     one_look = -ndtri(claim.boundary.alpha / claim.boundary.sides)
+    turned_in = _latest_turn(contrast, claim, before_rollout(contrast, samples))
     return doubt._replace(
-        contradicted=claim.side * gap <= 0 or _has_turned(ruling, claim, now, units),
+        contradicted=claim.side * gap <= 0
+        or turned_in > 0
+        or _has_turned(ruling, claim, now, units),
+        turned_in=turned_in,
         upheld=bool(claim.side * claim.threshold.z(now)[0] >= one_look),
         drifted=doubt.drifted or _has_changed(ruling, now, sum(map(estimator.count, samples))),
     )
@@ -81,20 +94,47 @@ def forecast_of(contrast: Contrast, now: Evidence, shown: Bounds) -> Interval | 
 
 
 def _has_turned(ruling: Ruling, claim: Claim, now: Evidence, units: int) -> bool:
-    """Whether the data since a `better` or a `safe` prove the opposite, which the whole may hide.
-
-    The estimate is a weighted mean of the decision's and an independent one. Too little weight on
-    the decision's only weakens the test, so it takes the lesser of two readings of that weight.
-    """
+    """Whether the data since a `better` or a `safe` prove the opposite, as the whole may not."""
     if ruling.verdict == "worse" or not ruling.se or not units:
         return False
-    variance, then = float(now.se[0] * now.se[0]), ruling.se * ruling.se
-    weight = min(ruling.units / units, variance / then)
-    gap = float(now.difference[0]) - claim.threshold.difference(float(now.means[0][0]))
-    since = gap - weight * (ruling.difference - claim.threshold.difference(ruling.control))
-    if not weight <= _VARIANCE_LEFT:
-        return False
-    return claim.side * since < -_UNLIKE_Z * sqrt(variance - weight * weight * then)
+    then = ruling.difference - claim.threshold.difference(ruling.control), ruling.se
+    weight, z = _since(then, _gaps(claim, now)[0], ruling.units / units)
+    return weight <= _VARIANCE_LEFT and claim.side * z < -_UNLIKE_Z
+
+
+def _latest_turn(contrast: Contrast, claim: Claim, samples: list[Sample]) -> int:
+    """The units of the latest stretch that best proves the opposite of the `claim`, or 0.
+
+    A long good run hides such a turn from the data since the decision, taken together.
+    """
+    size = size_of(contrast, samples)
+    way = [then for then in earlier(contrast, samples) if size_of(contrast, then) * GROWTH <= size]
+    if not way:
+        return 0
+    *gaps, now = _gaps(claim, contrast.estimator.evidence_of([*way, samples]))
+    z, before = min(
+        (claim.side * _since(gap, now, before / size)[1], before)
+        for gap, before in zip(gaps, (size_of(contrast, then) for then in way), strict=True)
+    )
+    return size - before if z < -_TURNED_Z else 0
+
+
+def _gaps(claim: Claim, evidence: Evidence) -> list[_Gap]:
+    looks = np.column_stack([evidence.difference, evidence.means[0], evidence.se]).tolist()
+    return [(change - claim.threshold.difference(control), se) for change, control, se in looks]
+
+
+def _since(then: _Gap, now: _Gap, share: float) -> tuple[float, float]:
+    """The weight that an earlier estimate has in the present one, and the z of the rest.
+
+    The present one is a weighted mean of the earlier and an independent one. Too little weight on
+    the earlier only weakens the test, so it is the lesser of two readings: its `share` of the
+    units, and the ratio of the variances.
+    """
+    variance, before = now[1] * now[1], then[1] * then[1]
+    weight = min(share, variance / before) if before > 0 else share
+    rest = variance - weight * weight * before
+    return weight, (now[0] - weight * then[0]) / sqrt(rest) if rest > 0 else 0.0
 
 
 def _has_changed(ruling: Ruling, now: Evidence, units: int) -> bool:

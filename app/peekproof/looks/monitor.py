@@ -27,6 +27,7 @@ from peekproof.looks.results import Checkpoint, Figures, History, LedgerEntry, O
 from peekproof.looks.series import Series
 from peekproof.looks.state import STATE_VERSION, AlarmState, Sample, State, load
 from peekproof.looks.timetable import due_fraction
+from peekproof.looks.waypoints import before_rollout, note_waypoints
 from peekproof.stats.arrays import Floats
 from peekproof.timing import from_micros
 from peekproof.units.outcomes import ArmTotals
@@ -185,6 +186,7 @@ class Monitor:
                     if series.metric.role == "primary":
                         shares.append([contrast.spent(standing) for _, standing in interims])
                 run.through(len(feed))
+                note_waypoints(contrast, run, clock.units, steps)
                 records += [
                     (milestone.step, report.entry_of(contrast, milestone, clock))
                     for milestone in run.milestones
@@ -221,7 +223,8 @@ class Monitor:
     def results(self, *, frozen: bool = False) -> list[Result]:
         """A result for each metric and treatment, in the registered order.
 
-        With `frozen`, the estimates leave out whatever has come since their latest look.
+        With `frozen`, the estimates leave out whatever has come since their latest look, and
+        any rollout before it.
         """
         return self._results(segments=False, frozen=frozen)
 
@@ -266,7 +269,7 @@ class Monitor:
     def doubts(self, *, frozen: bool = False) -> list[Doubt]:
         """One for each metric and treatment; none while the experiment is blind."""
         return [
-            doubt_of(contrast, _read(contrast, samples, frozen), series.units)
+            doubt_of(*_read(contrast, samples, frozen), series.units)
             for series in ([] if self.blind else self._series)
             for contrast, samples in series.contrasts()
         ]
@@ -276,8 +279,7 @@ class Monitor:
         power = self._registration.power
         return [
             report.result_of(
-                contrast,
-                _read(contrast, samples, frozen),
+                *_read(contrast, samples, frozen),
                 series.observed(*place),
                 series.units,
                 power,
@@ -321,6 +323,10 @@ class Monitor:
         )
 
 
-def _read(contrast: Contrast, samples: list[Sample], frozen: bool) -> list[Sample]:
-    latest = contrast.standing.latest
-    return latest.samples if frozen and latest else samples
+def _read(contrast: Contrast, samples: list[Sample], frozen: bool) -> tuple[Contrast, list[Sample]]:
+    standing, latest = contrast.standing, contrast.standing.latest
+    if not (frozen and latest):
+        return contrast, samples
+    latest = msgspec.structs.replace(latest, samples=before_rollout(contrast, latest.samples))
+    standing = msgspec.structs.replace(standing, latest=latest)
+    return replace(contrast, standing=standing), latest.samples

@@ -51,6 +51,14 @@ class Ruling(Struct, array_like=True, frozen=True):
     se: float | None = None
 
 
+class Waypoint(Struct, array_like=True, frozen=True):
+    """A comparison's samples at some moment since its decision."""
+
+    units: float
+    """The metric's, over all variants."""
+    samples: list[Sample]
+
+
 class Standing(Struct, array_like=True):
     """Where one comparison stands."""
 
@@ -68,6 +76,7 @@ class Standing(Struct, array_like=True):
     ruling: Ruling | None = None
     cleared: bool = False
     """Whether a look has ruled out a loss as large as the gain that matters."""
+    waypoints: tuple[Waypoint, ...] = ()
 
 
 class Schedule(Struct, array_like=True):
