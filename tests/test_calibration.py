@@ -33,6 +33,8 @@ BY_NAME = {cell.name: cell for cell in CELLS}
         ("window/nightly", 150),
         ("timed/lumps-with-trend", 500),
         ("alarm/healthy-at-the-limit", 1000),
+        ("turn/late", 400),
+        ("turn/steady-guardrail", 300),
         ("p-value/3-plans", 400),
         ("power/mean", 600),
         ("scores/failures-2.0%-100", 300),

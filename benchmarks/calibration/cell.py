@@ -16,6 +16,7 @@ from peekproof.planning.plan import freeze
 
 EXPERIMENTS = 10_000
 POWER_TOLERANCE = 0.02
+CAUGHT = 0.95
 
 
 @dataclass(frozen=True)
@@ -71,6 +72,13 @@ class Cell:
             planned = measures["planned"]
             if abs(measures["power"] - planned) > max(POWER_TOLERANCE, error(planned)):
                 faults.append("the power is not the planner's")
+        if measures.get("caught", 1) < CAUGHT - error(CAUGHT):
+            faults.append("the fault was missed too often")
+        if (
+            self.name == "forecast/portfolio"
+            and not 0.9 < measures["forecast"] / measures["truth"] < 1.1
+        ):
+            faults.append("the forecasts do not add up to within a tenth of the truth")
         if measures.get("finished", 1) < 0.99:
             faults.append("the final look was seldom reached")
         return faults

@@ -4,7 +4,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration import calendar_cells, methods, verdicts
+from benchmarks.calibration import calendar_cells, methods, syncs, turns, verdicts
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.laws import (
     REVENUE_MEAN,
@@ -266,5 +266,7 @@ CELLS = [
     ),
     *methods.CELLS,
     *verdicts.CELLS,
+    *turns.CELLS,
+    *syncs.CELLS,
     *calendar_cells.CELLS,
 ]

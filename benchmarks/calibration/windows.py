@@ -27,10 +27,8 @@ def values_by_stage(trade: Trade, metric: Metric, ages: Sequence[int]) -> Floats
     return np.column_stack([so_far, *[trade.before] * len(metric.covariates)]).astype(float)
 
 
-def analysed(
-    setup: Setup, trade: Trade, levels: Ints | None = None
-) -> tuple[Analysis, list[LedgerEntry]]:
-    """Sends it all, then settles. The last metric alone gets values, so it may be a guardrail."""
+def entered(setup: Setup, trade: Trade, levels: Ints | None = None) -> Analysis:
+    """Sends it all, with no look. The last metric alone gets values, so it may be a guardrail."""
     analysis = Analysis(setup.registration, setup.rule, history=False)
     *others, metric = setup.registration.metrics
     step, window = np.arange(len(trade.variant)), metric.window_micros or 0
@@ -40,9 +38,17 @@ def analysed(
     rows = Outcomes(step, trade.variant, values, levels, trade.exposed_at).take(values.any(axis=1))
     marks = {Count.EXPOSED: step * len(setup.registration.variants) + trade.variant}
     analysis.observe(trade.exposed_at, marks, {}, exposures, {len(others): rows})
-    end = trade.exposed_at[-1:] + window
+    return analysis
+
+
+def analysed(
+    setup: Setup, trade: Trade, levels: Ints | None = None
+) -> tuple[Analysis, list[LedgerEntry]]:
+    """Sends it all, then settles."""
+    analysis, (*others, metric) = entered(setup, trade, levels), setup.registration.metrics
+    end = trade.exposed_at[-1:] + (metric.window_micros or 0)
     history = analysis.observe(
-        end, {Count.SETTLED: step[:1]}, {}, horizons={len(others): int(end[0])}
+        end, {Count.SETTLED: np.zeros(1, np.int64)}, {}, horizons={len(others): int(end[0])}
     )
     return analysis, [entry for entry in history if isinstance(entry, LedgerEntry)]
 
