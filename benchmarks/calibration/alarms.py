@@ -32,7 +32,7 @@ def alarmed(shop: Shop) -> Trial:
         after = amount.cumsum() - (amount.cumsum() - amount)[buyer.searchsorted(buyer)]
         values = np.column_stack([(after - amount) * (np.diff(buyer, prepend=-1) == 0), after])
         values = np.sign(values) if metrics[-1].type == "binary" else values
-        stages = len(setup.rule.ages(metrics[-1].window_micros or 0))
+        stages = len(setup.rule.ages(metrics[-1]))
         both, steps = buyer.repeat(2), step[units:][order].repeat(2)
         changes = Outcomes(
             steps,

@@ -31,9 +31,9 @@ def entered(setup: Setup, trade: Trade, levels: Ints | None = None) -> Analysis:
     """Sends it all, with no look. The last metric alone gets values, so it may be a guardrail."""
     analysis = Analysis(setup.registration, setup.rule, history=False)
     *others, metric = setup.registration.metrics
-    step, window = np.arange(len(trade.variant)), metric.window_micros or 0
+    step = np.arange(len(trade.variant))
     levels = np.zeros((len(step), 0), np.int64) if levels is None else levels
-    values = values_by_stage(trade, metric, setup.rule.ages(window))
+    values = values_by_stage(trade, metric, setup.rule.ages(metric))
     exposures = Outcomes(step, trade.variant, values[:, :0], levels, trade.exposed_at)
     rows = Outcomes(step, trade.variant, values, levels, trade.exposed_at).take(values.any(axis=1))
     marks = {Count.EXPOSED: step * len(setup.registration.variants) + trade.variant}
@@ -46,7 +46,7 @@ def analysed(
 ) -> tuple[Analysis, list[LedgerEntry]]:
     """Sends it all, then settles."""
     analysis, (*others, metric) = entered(setup, trade, levels), setup.registration.metrics
-    end = trade.exposed_at[-1:] + (metric.window_micros or 0)
+    end = trade.exposed_at[-1:] + metric.window_end
     history = analysis.observe(
         end, {Count.SETTLED: np.zeros(1, np.int64)}, {}, horizons={len(others): int(end[0])}
     )

@@ -75,7 +75,7 @@ def _control(experiment: Experiment, metric: Metric, status: Status) -> PastCont
     # Values that never vary are those of a feed that sent nothing, or only its buyers.
     if units < _FEWEST_UNITS or mean is None or not arm.variance:
         return None
-    if metric.type == "binary" and not 0 < mean < 1:
+    if metric.is_binary and not 0 < mean < 1:
         return None
     return PastControl(
         experiment=experiment.key,
@@ -83,5 +83,5 @@ def _control(experiment: Experiment, metric: Metric, status: Status) -> PastCont
         units=units,
         mean=mean,
         # A covariate has taken a part of the variance away.
-        sd=None if metric.type == "binary" or metric.covariates else sqrt(arm.variance),
+        sd=None if metric.is_binary or metric.covariates else sqrt(arm.variance),
     )

@@ -132,6 +132,10 @@ def show_status(status: "Status") -> None:
         )
         if shown := ", ".join(means):
             print(f"Mean {metric}: {shown}")
+    for result in status.results:
+        for step in result.steps or ():
+            shares = (f"{arm.mean or 0:.2%}" for arm in (step.treatment, step.control))
+            print(f"So far, {result.variant} reached {step.step}: {', against '.join(shares)}")
     pipeline = status.pipeline
     for count, what in [
         (pipeline.open_units, "Units with a window still open"),

@@ -40,6 +40,9 @@ def plan(
     window: Annotated[
         str | None, _option("How long an outcome may take, such as P7D.", _METRIC, default="none")
     ] = None,
+    delay: Annotated[
+        str | None, _option("How long after exposure the window starts.", _METRIC)
+    ] = None,
     min_duration: Annotated[
         str | None, _option("auto (a week), none, or such as P14D.", _TEST, default="auto")
     ] = None,
@@ -116,6 +119,7 @@ def plan(
         direction=direction,
         correlation=correlation,
         window=window,
+        delay=delay,
     )
     if variants or not file:
         count = variants or max(len(weight or ()), 2)

@@ -10,6 +10,7 @@ from rich.table import Column, Table
 from rich.text import Text
 
 from peekproof.design.registration import Registration
+from peekproof.looks.results import StepShares
 from peekproof.verdicts.status import Status
 from peekproof.web import advice, figures, wording
 from peekproof.web.intervals import rows_of
@@ -88,7 +89,8 @@ def _notes(registration: Registration, status: Status, span: figures.Span | None
     for result in status.results:
         metric = metrics[result.metric]
         for plain in figures.plain_figures(metric, result):
-            yield f"{plain.label}: {plain.meaning}"
+            label = "Steps" if isinstance(plain.figures, StepShares) else plain.label
+            yield f"{label}: {plain.meaning}"
         # The summary already says where closed windows alone are used.
         if note := figures.one_end_note(metric, result, span):
             yield note
@@ -113,5 +115,7 @@ def _results(registration: Registration, status: Status) -> Table:
             for plain in figures.plain_figures(metric, result):
                 arms = plain.figures.control, plain.figures.treatment
                 levels = (wording.level(arm.mean, metric) for arm in arms)
-                table.add_row(f"  {plain.label.lower()}", "", *levels, style="dim")
+                table.add_row(
+                    f"  {plain.label[0].lower()}{plain.label[1:]}", "", *levels, style="dim"
+                )
     return table

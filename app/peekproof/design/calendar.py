@@ -2,6 +2,7 @@
 
 from msgspec import Struct
 
+from peekproof.design.metric import Metric
 from peekproof.timing import DAY, HOUR, SECOND, WEEK
 
 # Each divides the next, so cohorts can be merged.
@@ -30,16 +31,17 @@ class Calendar(Struct, frozen=True, kw_only=True):
     longest_pause: int = 3 * DAY
     """A longer time with no exposure counts as this much of the span."""
 
-    def width(self, window: int | None) -> int:
-        """The first width of a metric's cohorts."""
-        widest = min(max((window or 0) // 4, min(window or 0, HOUR)), self.period)
+    def width(self, metric: Metric) -> int:
+        """The first width of its cohorts."""
+        widest = min(max(metric.window_end // 4, min(metric.window_end, HOUR)), self.period)
         return max(width for width in _WIDTHS if width <= max(widest, SECOND))
 
-    def ages(self, window: int) -> tuple[int, ...]:
-        """When each stage ends, after the exposure."""
-        width = self.width(window)
+    def ages(self, metric: Metric) -> tuple[int, ...]:
+        """When each stage ends, after the exposure. The first takes in any delay."""
+        width, window = self.width(metric), metric.window_micros or 0
         ages = {max(round(share * window / width), 1) * width for share in self.stages}
-        return (*sorted(age for age in ages if age < window), window)
+        ends = (*sorted(age for age in ages if age < window), window)
+        return tuple(metric.delay_micros + age for age in ends)
 
 
 def wider(width: int) -> int:

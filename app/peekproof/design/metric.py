@@ -1,10 +1,11 @@
 """What an experiment measures."""
 
-from typing import Annotated, Any, Literal, Self
+from typing import Annotated, Any, Literal, NamedTuple, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
 from peekproof.design.fields import (
+    Duration,
     Key,
     Name,
     Number,
@@ -17,6 +18,7 @@ from peekproof.errors import InvalidInputError
 
 Role = Literal["primary", "secondary", "guardrail"]
 Direction = Literal["increase", "decrease"]
+_Steps = Annotated[list[Name], Field(min_length=2, max_length=10)]
 
 # The fields that have no bearing on a unit's value.
 _BESIDE_THE_MEASURE = {
@@ -52,6 +54,14 @@ class Track(Strict):
     """An event whose `property` is taken off the value, whatever its sign."""
 
 
+class Fed(NamedTuple):
+    """A value, and the track event and property that feed it. With no property, an event is 1."""
+
+    value: str
+    event: str
+    property: str | None
+
+
 def _check_window(text: str) -> str:
     if text != "none" and duration_micros(check_duration(text)) == 0:
         raise ValueError('a window must be longer than zero, or "none"')
@@ -60,14 +70,20 @@ def _check_window(text: str) -> str:
 
 class Metric(Strict):
     key: Name
-    type: Literal["binary", "mean", "ratio"]
+    type: Literal["binary", "mean", "ratio", "funnel"]
     window: Annotated[str, Field(max_length=40), AfterValidator(_check_window)]
     """A duration such as `P7D`: the service adds up each unit's values for that long after its
     exposure. Or `none`: you send one final value for every unit, zeros too."""
+    delay: Duration | None = Field(default=None, exclude_if=lambda delay: delay is None)
+    """The window starts this long after the exposure."""
     field: Name | None = None
     """The event value that it reads; its own key by default."""
     numerator: Name | None = None
     denominator: Name | None = None
+    steps: _Steps | None = Field(default=None, exclude_if=lambda names: names is None)
+    """A funnel's values. A unit counts if each is positive, in this order of their times."""
+    step_events: _Steps | None = Field(default=None, exclude_if=lambda names: names is None)
+    """The track event that feeds each step."""
     role: Role | None = None
     """By default the first metric is primary and the rest are secondary."""
     direction: Direction = "increase"
@@ -99,17 +115,37 @@ class Metric(Strict):
 
     @property
     def outcomes(self) -> list[str]:
-        """The event values that it reads: one, or a ratio's numerator and denominator."""
-        return [name for name in (self.field, self.numerator, self.denominator) if name]
+        """What is analysed: one value, a ratio's two, or a funnel's last step."""
+        return self.steps[-1:] if self.steps else self.inputs
+
+    @property
+    def inputs(self) -> list[str]:
+        """The event values that it reads, covariates aside."""
+        return self.steps or [n for n in (self.field, self.numerator, self.denominator) if n]
+
+    @property
+    def tracked(self) -> list[Fed]:
+        """Refunds aside."""
+        if not self.track:
+            steps = zip(self.inputs, self.step_events or (), strict=False)
+            return [Fed(step, event, None) for step, event in steps]
+        properties = (self.track.property, self.track.denominator_property)
+        named = zip(self.inputs, properties, strict=False)
+        return [Fed(value, self.track.event, property) for value, property in named]
 
     @property
     def covariates(self) -> list[str]:
         return [name for name in (self.covariate, self.denominator_covariate) if name]
 
     @property
+    def is_binary(self) -> bool:
+        """Whether a unit's value is 0 or 1."""
+        return self.type in ("binary", "funnel")
+
+    @property
     def is_rate(self) -> bool:
         """Whether it is analysed as 0s and 1s, which a covariate's adjustment would undo."""
-        return self.type == "binary" and not self.covariate
+        return self.is_binary and not self.covariate
 
     @property
     def score_range(self) -> tuple[float, float]:
@@ -122,9 +158,19 @@ class Metric(Strict):
         return None if self.window == "none" else duration_micros(self.window)
 
     @property
+    def delay_micros(self) -> int:
+        return duration_micros(self.delay) if self.delay else 0
+
+    @property
+    def window_end(self) -> int:
+        """How long after the exposure a unit's value is final; 0 with no window."""
+        return self.delay_micros + (self.window_micros or 0)
+
+    @property
     def measure(self) -> dict[str, Any]:
         """Equal for metrics that give every unit the same value."""
-        return self.model_dump(exclude=_BESIDE_THE_MEASURE) | {"window": self.window_micros}
+        times = {"window": self.window_micros, "delay": self.delay_micros}
+        return self.model_dump(exclude=_BESIDE_THE_MEASURE) | times
 
     @property
     def sign(self) -> int:
@@ -151,18 +197,18 @@ class Metric(Strict):
                 raise ValueError("`denominator_covariate` needs a `covariate`")
         elif self.numerator or self.denominator or self.denominator_covariate:
             raise ValueError("only a ratio has a numerator or a denominator")
-        else:
+        elif self.type != "funnel":
             self.field = self.field or self.key
-        if self.type == "binary":
+        if self.is_binary:
             if self.cap or self.sd:
-                raise ValueError("a binary metric takes no `cap` and no `sd`")
+                raise ValueError(f"a {self.type} metric takes no `cap` and no `sd`")
             if self.baseline is not None and not 0 < self.baseline < 1:
                 raise ValueError("a binary `baseline` is a rate between 0 and 1: write 10% as 0.1")
         counts_events = self.track and not (self.track.property or self.track.denominator_property)
         if counts_events and self.window == "none":
             raise ValueError("a `track` event with no `property` is only ever 1: give a `window`")
         if (track := self.track) and track.refund_event:
-            if self.type == "binary" or self.window == "none" or not track.property:
+            if self.is_binary or self.window == "none" or not track.property:
                 raise ValueError("a `refund_event` needs a `property`, summed over a `window`")
             if track.refund_event == track.event:
                 raise ValueError("the `refund_event` must differ from the `event`")
@@ -172,13 +218,32 @@ class Metric(Strict):
         return self
 
     @model_validator(mode="after")
+    def _has_sound_steps_and_delay(self) -> Self:
+        if self.delay and self.window == "none":
+            raise ValueError('a `delay` puts off a window: give a `window`, such as "P7D"')
+        if self.type != "funnel":
+            if self.steps or self.step_events:
+                raise ValueError('only a metric of "type": "funnel" has steps')
+        elif not self.steps or self.field or self.track:
+            raise ValueError(
+                "a funnel has `steps` in place of a `field`, and `step_events` in place of `track`"
+            )
+        elif self.window == "none":
+            raise ValueError("a funnel's steps are ordered by their times: give a `window`")
+        elif self.step_events and len(self.step_events) != len(self.steps):
+            raise ValueError("give one of `step_events` for each of the `steps`")
+        elif any(len(set(names)) < len(names) for names in (self.steps, self.step_events or ())):
+            raise ValueError("a funnel's steps must differ, as one event would take both")
+        return self
+
+    @model_validator(mode="after")
     def _has_possible_effects(self) -> Self:
         """A margin that a rate cannot cross would call every treatment safe."""
         for name, effect, sign in (
             ("mde", self.mde, self.sign),
             ("margin", self.margin, -self.sign),
         ):
-            if effect and self.type == "binary":
+            if effect and self.is_binary:
                 if (effect.absolute or 0) >= 1:
                     raise ValueError(f"a rate cannot move by its `{name}`: write 2 points as 0.02")
                 if sign < 0 and (effect.relative or 0) >= 1:

@@ -31,6 +31,8 @@ from peekproof.design.use import WholeMetric
 from peekproof.timing import WEEK
 
 MAX_METRICS, MAX_COMPARISONS = 50, 1000
+# A value's position takes one byte of the key that tells a retry.
+MAX_NAMED_VALUES = 256
 
 Fraction = Annotated[float, Field(ge=0.001, le=1)]
 MinDuration = Annotated[
@@ -209,9 +211,11 @@ class Design(Strict):
                 raise ValueError(f"{metric.key!r}: a guardrail has a `margin`, not an `mde`")
         if not any(metric.role == "primary" for metric in self.metrics):
             raise ValueError("at least one metric must be primary")
-        final = {name for m in self.metrics if m.window == "none" for name in m.outcomes}
-        summed = {name for m in self.metrics if m.window != "none" for name in m.outcomes}
+        final = {name for m in self.metrics if m.window == "none" for name in m.inputs}
+        summed = {name for m in self.metrics if m.window != "none" for name in m.inputs}
         covariates = {name for metric in self.metrics for name in metric.covariates}
+        if len(final | summed | covariates) > MAX_NAMED_VALUES:
+            raise ValueError(f"the metrics may read {MAX_NAMED_VALUES} different values at most")
         if both := final & summed:
             raise ValueError(f"{min(both)!r} is read both with and without a window: choose one")
         if both := covariates & (final | summed):

@@ -19,6 +19,7 @@ import numpy as np
 from msgspec import Struct, structs
 
 from peekproof.design.calendar import Calendar
+from peekproof.design.metric import Metric
 from peekproof.design.registration import Anytime, Bayesian, Design, Fixed, GroupSequential
 from peekproof.stats.anytime import (
     ALPHA_SHAPE,
@@ -141,9 +142,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether paired scores within a range are tested with a worst-case pair added."""
         return self.version >= 3
 
-    def ages(self, window: int) -> tuple[int, ...]:
+    def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test waits for whole windows."""
-        return self.calendar.ages(window) if self.calendar and not self.blind else (window,)
+        if self.calendar and not self.blind:
+            return self.calendar.ages(metric)
+        return (metric.window_end,)
 
     def fraction(self, units: Floats, information: Floats) -> Floats:
         """The information fraction, from the analysed units over all variants and the share of

@@ -4,6 +4,7 @@ from datetime import datetime
 
 from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
+from peekproof.engine.steps import with_steps
 from peekproof.health.checks import Context
 from peekproof.health.counts import Tally
 from peekproof.health.doubts import doubt_symptoms
@@ -112,7 +113,7 @@ def describe(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
         estimated_completion=_completion(layout, head, analysis),
         traffic_share=head.share,
         serving=serving,
-        results=results,
+        results=with_steps(results, layout, head),
         segments=segments,
         health=[*checks, *serving_checks(head)],
         pipeline=pipeline,

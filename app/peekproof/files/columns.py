@@ -142,10 +142,7 @@ class TableLayout:
         """Feeds values from the rows of named events, as a metric's `track` says."""
         tracked: dict[str, ValueSource] = {}
         for metric in design.metrics:
-            if not (track := metric.track):
-                continue
-            sources = (track.property, track.denominator_property)
-            for value, source in zip(metric.outcomes, sources, strict=False):
+            for value, event, source in metric.tracked:
                 own = self.feeds.get(value, ValueSource(None)).column
                 if own is not None and not source:
                     continue
@@ -155,10 +152,10 @@ class TableLayout:
                     self._taken.setdefault(own, "values")
                 # A rate may share its value with a sum, and only the sum cares for the amount.
                 column, events, refunds = tracked.get(value, ValueSource(None))
-                if track.refund_event and value == metric.outcomes[0]:
+                if (track := metric.track) and track.refund_event and value == metric.outcomes[0]:
                     refunds |= {plain(track.refund_event)}
                 tracked[value] = ValueSource(
-                    column if own is None else own, events | {plain(track.event)}, refunds
+                    column if own is None else own, events | {plain(event)}, refunds
                 )
         self.feeds |= tracked
 
@@ -184,7 +181,7 @@ class TableLayout:
 
 
 def _registered(design: Design) -> list[str]:
-    return list(dict.fromkeys(name for m in design.metrics for name in m.outcomes + m.covariates))
+    return list(dict.fromkeys(name for m in design.metrics for name in m.inputs + m.covariates))
 
 
 def _renamed(option: str | None, registered: list[str]) -> dict[str, str]:

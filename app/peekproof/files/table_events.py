@@ -62,7 +62,7 @@ class TableEvents:
         added = {
             name
             for metric in design.metrics
-            if metric.window != "none" and metric.type != "binary"
+            if metric.window != "none" and not metric.is_binary
             for name in metric.outcomes
         }
         self._final = {name for m in design.metrics if m.window == "none" for name in m.outcomes}
@@ -230,7 +230,8 @@ class TableEvents:
         if "event" in layout.roles and layout.absent:
             warnings.append(
                 f"The rows are named events, and none feeds {listed(layout.absent)}. A metric's "
-                "`track` names its event, and the property that must be a column."
+                "`track` names its event, and the property that must be a column; a funnel "
+                "has `step_events`."
             )
         for name, found in self._fed_by.items():
             if len(events := sorted(set(map(plain, found)) - {""})) > 1:

@@ -77,7 +77,7 @@ class Health:
         return {
             position: name
             for position, metric in enumerate(self._registration.metrics)
-            for name in reversed(metric.outcomes if self.mended and metric.window != "none" else [])
+            for name in reversed(metric.inputs if self.mended and metric.window != "none" else [])
             if Count.HEARD.of(self._layout.named[name].position) not in self.state.tally
         }
 

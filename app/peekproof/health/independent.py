@@ -65,7 +65,7 @@ class IndependentHealth(EventHealth):
             if metric.window == "none":
                 named = enrolled or metric.role == "primary" or metric.key not in hidden
                 yield from symptoms.missing_outcomes(metric, position, exposed, by_variant=named)
-            if metric.type == "binary":
+            if metric.is_binary:
                 yield from symptoms.only_zeros(metric, position)
             if not self._staged(metric):
                 yield from symptoms.arrival_order(metric, position)
@@ -74,7 +74,7 @@ class IndependentHealth(EventHealth):
         if self._registration.windowed:
             fields: defaultdict[str, bool] = defaultdict(bool)
             for metric in filter(self._staged, self._registration.metrics):
-                for name in metric.outcomes:
+                for name in metric.inputs:
                     fields[name] |= metric.role != "secondary"
             yield from symptoms.late_events(fields or None)
 
@@ -181,8 +181,8 @@ class IndependentHealth(EventHealth):
     def _one_sided_values(self, head: Head) -> Iterator[Symptom]:
         """Where less is better, a treatment that never sends a value looks perfect."""
         exposed, variants = self.count(Count.EXPOSED), self._registration.variants
-        for metric in self._registration.metrics:
-            name = metric.outcomes[0]
+        metrics = self._registration.metrics
+        for metric, name in ((m, name) for m in metrics for name in m.steps or m.outcomes[:1]):
             sent, miss = self.count(Count.WINDOWED_VALUES.of(name)), head.near_misses.get(name)
             for at in range(1, self._width if metric.sign < 0 and sent[0] else 0):
                 due = sent[0] * exposed[at] >= self._rule.health.few * max(exposed[0], 1)

@@ -187,7 +187,7 @@ class Symptoms:
         gap, few = missing.sum(axis=1), self.limits.few
         many = (gap >= few) & (gap * self.limits.missing_one_in > expected.sum(axis=1))
         only_ones = np.zeros_like(many)
-        if metric.type == "binary":
+        if metric.is_binary:
             zeros = self.counts(Count.ZEROS.of(position)).sum(axis=1)
             only_ones = (zeros == 0) & (reported.sum(axis=1) >= few)
 
@@ -222,8 +222,8 @@ class Symptoms:
             )
             detail = (
                 f"{metric.key} is 0 for every analysed unit. Check that values are being sent, "
-                f"under the name {metric.field!r}, with their exposure's `unit`, and within any "
-                "window."
+                f"under the name {metric.outcomes[0]!r}, with their exposure's `unit`, and "
+                "within any window."
             )
             holds = (zeros == units) & (units * rate >= self.limits.few)
             yield Symptom("missing_outcomes", "warn", holds, lambda: detail)

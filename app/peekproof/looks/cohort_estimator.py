@@ -59,7 +59,7 @@ class CohortEstimator(Estimator):
     ) -> None:
         super().__init__(registration, metric, rule.sample_size)
         self.columns, self._calendar = 0, calendar
-        self.ages = rule.ages(metric.window_micros or 0)
+        self.ages = rule.ages(metric)
         self.layout = StageColumns(
             len(self.ages), len(metric.outcomes), len(metric.covariates), metric.is_rate
         )

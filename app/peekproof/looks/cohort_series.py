@@ -289,12 +289,12 @@ def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> Cohor
     metric, state, calendar = plain.metric, plain.state, rule.calendar
     assert calendar
     if state.cohorts is None:
-        width = calendar.width(metric.window_micros)
+        width = calendar.width(metric)
         state.cohorts = stored = StoredCohorts(width, untimed=metric.window == "none")
         samples, columns = np.array(state.samples).transpose(2, 0, 1), plain.estimator.columns
         shift, sums = samples[:columns], samples[columns:]
         if not stored.untimed:
-            staged = len(rule.ages(metric.window_micros or 0)) * len(metric.outcomes)
+            staged = len(rule.ages(metric)) * len(metric.outcomes)
             shift = np.zeros((staged + len(metric.covariates), *shift.shape[1:]))
         else:
             stored.starts, stored.sums = np.array([UNTIMED]).tobytes(), sums.tobytes()

@@ -47,7 +47,7 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
     """`units` are the metric's, over all variants."""
     standing, metric, estimator = contrast.standing, contrast.metric, contrast.estimator
     doubt = Doubt(metric.key, contrast.variant)
-    unlimited = metric.type != "binary" and (metric.cap or [None])[-1] is None
+    unlimited = not metric.is_binary and (metric.cap or [None])[-1] is None
     exposed = contrast.mended and unlimited and min(map(estimator.count, samples)) >= _AMONG
     kept, ruling = standing.kept if contrast.deciding else None, standing.ruling
     if not (kept or exposed):

@@ -21,6 +21,12 @@ class Figures(Reply):
     treatment: Observed
 
 
+class StepShares(Figures):
+    """The share of the exposed units that have so far taken a funnel's steps up to this one."""
+
+    step: str
+
+
 class Arm(Reply):
     n: int
     """Units in the analysis, whose windows may still be open."""
@@ -95,6 +101,8 @@ class Result(Reply):
     posterior: Posterior | None = None
     so_far: Figures | None = None
     """Every exposed unit's value up to now, open windows included. It is for reading only."""
+    steps: list[StepShares] | None = None
+    """For a funnel, the same for each step. Segments have none."""
     span_days: float | None = None
     """How long a time the exposures in the analysis cover, if they have times."""
     closed_windows_only: bool = False

@@ -141,7 +141,7 @@ class Run:
             since = self._standing.since or self._first_free(slice(None))
             claim = claim._replace(boundary=claim.boundary.starting_at(since))
         (test,) = self._test([claim])
-        if self._contrast.metric.type != "binary":
+        if not self._contrast.metric.is_binary:
             return test
         # A rate that has only ever been 0, or 1, is more likely miswired than unmoved.
         control, treatment = self._evidence.means

@@ -41,6 +41,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
         if power is not None and metric.role != "secondary" and (names := missing(metric)):
             lacking = " and ".join(f"`{name}`" for name in names)
             found.append(f"The power leaves out {metric.key!r}, which has no {lacking}.")
+    if (delay := min(m.delay_micros for m in design.metrics if m.role != "secondary")) >= DAY:
+        found.append(
+            f"No alarm can sound in the first {delay / DAY:.3g} days, as every deciding metric has "
+            "a `delay`. Add a guardrail with none."
+        )
     for signal in forecast.primaries + forecast.guardrails:
         metric = signal.metric
         if (design.paired or metric.covariate) and metric.correlation is None:
@@ -59,7 +64,7 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"{metric.key!r}: a relative mde of {share:g} is a gain of {share:.0%}, and a "
                 f"smaller gain may be called futile. For {share:g}%, write {share / 100:g}."
             )
-        if metric.type == "binary" and (rate := metric.baseline):
+        if metric.is_binary and (rate := metric.baseline):
             events = min(rate, 1 - rate) * units * min(signal.shares)
             if events < _FEW_EVENTS:
                 found.append(

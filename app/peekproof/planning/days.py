@@ -82,8 +82,8 @@ class Duration:
     def _guardrails(self) -> list[_Stops]:
         """Those of one window share their looks, and so one integration."""
 
-        def window(guardrail: Signal) -> int:
-            return guardrail.metric.window_micros or 0
+        def window(guardrail: Signal) -> tuple[int, int]:
+            return guardrail.metric.delay_micros, guardrail.metric.window_end
 
         stops, boundary = [], self._forecast.rule.guardrail_safe
         for _, group in groupby(sorted(self._forecast.guardrails, key=window), window):
@@ -147,7 +147,7 @@ def units_before_alarm(request: PlanRequest, forecast: Forecast) -> int | None:
     found = [
         _units_before_alarm(request, forecast, signal)
         for signal in forecast.primaries
-        if signal.metric.type == "binary" and signal.metric.sign > 0
+        if signal.metric.is_binary and signal.metric.sign > 0
     ]
     return min(filter(None, found), default=None)
 
@@ -159,10 +159,11 @@ def _units_before_alarm(request: PlanRequest, forecast: Forecast, signal: Signal
     units = np.geomspace(1, MAX_SAMPLE, 4000)
     n0, n1 = (units * share for share in signal.shares)
     expected = n0 * (signal.metric.baseline or 0)
-    if window := signal.metric.window_micros:
+    if (metric := signal.metric).window != "none":
         # Outcomes are taken to come evenly within a stage, and the units' ages are even too.
-        ages = np.array([0, *forecast.rule.calendar.ages(window)]) / DAY
-        come = np.append(0, timing(request, window, ages[1:]))
+        ends = forecast.rule.calendar.ages(metric)
+        ages = np.array([metric.delay_micros, *ends]) / DAY
+        come = np.append(0, timing(request, metric, ends))
         each = np.outer(units / request.units_per_day, (np.arange(50) + 0.5) / 50)
         expected *= np.interp(each, ages, come).mean(axis=1)
     # A count reaches k at a median of about k - 1/3 expected.

@@ -26,8 +26,8 @@ _LEAST_SD = 0.8
 def missing(metric: Metric) -> list[str]:
     """The planning figures that a metric lacks, but for its `mde`."""
     effect = metric.mde or metric.margin
-    needed = ["baseline"] if metric.type == "binary" or (effect and effect.relative) else []
-    needed += [] if metric.type == "binary" else ["sd"]
+    needed = ["baseline"] if metric.is_binary or (effect and effect.relative) else []
+    needed += [] if metric.is_binary else ["sd"]
     return [name for name in needed if getattr(metric, name) is None]
 
 
@@ -74,7 +74,7 @@ class Signal:
     @property
     def room(self) -> float:
         """The largest gain that is possible."""
-        if self.metric.type != "binary":
+        if not self.metric.is_binary:
             return inf
         return 1 - self._baseline if self.metric.sign > 0 else self._baseline
 
@@ -105,7 +105,7 @@ class Signal:
     def jump(self, units: float) -> float:
         """About how far one unit that matters moves the final z."""
         rate = self._baseline
-        telling = min(1, 2 * min(rate, 1 - rate)) if self.metric.type == "binary" else 1
+        telling = min(1, 2 * min(rate, 1 - rate)) if self.metric.is_binary else 1
         return 1 / sqrt(max(units * sum(self.shares) * telling, 1))
 
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:

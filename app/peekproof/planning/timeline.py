@@ -18,13 +18,16 @@ _GRID = 2000
 _STRIDE = 0.01
 
 
-def timing(request: PlanRequest, window: int, ages: Floats) -> Floats:
-    """The share of a window's outcomes that has come by each age, in days.
+def timing(request: PlanRequest, metric: Metric, ends: tuple[int, ...]) -> Floats:
+    """The share of a window's outcomes that has come by each of its stages' `ends`.
 
-    It is a power of the age that passes through `first_day_share`: 1/7 makes a week's even.
+    It is a power of the time since the window's start that passes through `first_day_share`: 1/7
+    makes a week's even.
     """
-    first = min(DAY, window / 4)
-    return np.asarray((ages * DAY / window) ** (log(request.first_day_share) / log(first / window)))
+    window = metric.window_micros
+    assert window
+    power = log(request.first_day_share) / log(min(DAY / window, 1 / 4))
+    return np.asarray(((np.array(ends) - metric.delay_micros) / window) ** power)
 
 
 class Timeline:
@@ -35,14 +38,14 @@ class Timeline:
         assert rule.calendar
         self._calendar, self._planned = rule.calendar, units / request.units_per_day
         self._balanced, window = request.kind == "independent", metric.window_micros or 0
-        self._ages = np.array(rule.ages(window)) / DAY
-        known = timing(request, window, self._ages) if window else np.ones(1)
-        if metric.type == "binary" and (rate := metric.baseline or 0) < 1:
+        self._ages = np.array(rule.ages(metric)) / DAY
+        known = timing(request, metric, rule.ages(metric)) if window else np.ones(1)
+        if metric.is_binary and (rate := metric.baseline or 0) < 1:
             # A unit that has not converted yet still may.
             known = known * (1 - rate) / (1 - rate * known)
         self._shares = np.diff(known, prepend=0)
 
-        self.pause = rule.calendar.width(window) / DAY if window else 0.0
+        self.pause = rule.calendar.width(metric) / DAY if window else 0.0
         """Between looks, in days."""
         self.stride = _STRIDE if self._balanced and not window else 0.0
         """The same as a share of the plan, where looks go by units."""

@@ -198,7 +198,7 @@ class Service:
         return await self.writer.run(self.recorder.erase, experiment, key, mentions)
 
     def _ended_windows(self, experiment: Experiment) -> int:
-        windows = {metric.key: metric.window_micros for metric in experiment.registration.metrics}
+        windows = {metric.key: metric.window_end for metric in experiment.registration.metrics}
         ended = {
             (windows[result.metric], variant): (arm.observed or arm).n
             for result in self.reader.view(experiment).status.results

@@ -50,7 +50,7 @@ def next_sighting(layout: Layout, head: Head, now: int) -> int | None:
     if head.last_event_at is None or all(
         now + CLOCK_SKEW
         >= head.horizons.get(at, 0)
-        >= head.last_exposed_at + layout.recipes[at].window
+        >= head.last_exposed_at + layout.recipes[at].end
         and head.advanced_at >= head.last_event_at
         for at in layout.windowed
     ):
@@ -63,15 +63,18 @@ def next_sighting(layout: Layout, head: Head, now: int) -> int | None:
 
 
 def silent_since(recipe: Recipe, head: Head) -> int | None:
-    """The time of a metric's latest value, if its feed seems to be down: exposures have gone on for
-    long without one. The clock would then turn missing values into zeros."""
-    latest = max(head.latest_values.get(at, (0, 0))[0] for at in recipe.outcomes)
-    heard = max(head.values_heard.get(at, 0) for at in recipe.outcomes)
+    """The time of a feed's latest value, if one of the metric's feeds seems to be down."""
+    silences = (_silent_since(feed, recipe, head) for feed in recipe.accrual.feeds)
+    return min(filter(None, silences), default=None)
+
+
+def _silent_since(feed: list[int], recipe: Recipe, head: Head) -> int | None:
+    """Exposures have gone on for long without a value. The clock would turn those into zeros."""
+    latest = max(head.latest_values.get(at, (0, 0))[0] for at in feed)
+    heard = max(head.values_heard.get(at, 0) for at in feed)
     silence, before = head.last_exposed_at - latest, latest - (head.started_at or 0)
     missed = heard * min(silence / max(before, recipe.width), 1)
-    return (
-        latest if missed >= _MISSED_VALUES and 2 * silence > min(recipe.window, _PATIENCE) else None
-    )
+    return latest if missed >= _MISSED_VALUES and 2 * silence > min(recipe.end, _PATIENCE) else None
 
 
 def _news(seen: dict[int, int], head: Head, now: int) -> dict[int, int]:
@@ -82,8 +85,14 @@ def _news(seen: dict[int, int], head: Head, now: int) -> dict[int, int]:
 
 
 def _seen(recipe: Recipe, head: Head, grace: int, now: int) -> int:
-    latest, arrived_at = max(head.latest_values.get(at, (0, 0)) for at in recipe.outcomes)
+    """As far as the slowest of its feeds has come."""
+    reached = (_reached(feed, recipe, head, grace, now) for feed in recipe.accrual.feeds)
+    return min(*reached, now) // recipe.width * recipe.width
+
+
+def _reached(feed: list[int], recipe: Recipe, head: Head, grace: int, now: int) -> int:
+    latest, arrived_at = max(head.latest_values.get(at, (0, 0)) for at in feed)
     # While values are moving on, as in a long backfill, they alone say how far they have come.
-    if not 0 <= now - arrived_at < grace and silent_since(recipe, head) is None:
-        latest = max(latest, now - min(recipe.window, _PATIENCE))
-    return min(latest, now) // recipe.width * recipe.width
+    if not 0 <= now - arrived_at < grace and _silent_since(feed, recipe, head) is None:
+        latest = max(latest, now - min(recipe.end, _PATIENCE))
+    return latest

@@ -7,6 +7,7 @@ from peekproof.design.fields import duration_micros
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
+from peekproof.units.accrual import ACCRUALS, Accrual
 from peekproof.units.effects import Count, Counter
 
 
@@ -18,8 +19,10 @@ class Value:
     readers: list[int] = field(default_factory=list)
     """The metrics whose outcome it is; none for a covariate."""
     windows: list[int] = field(default_factory=list)
-    """Their windows; none if the backend reports it final."""
+    """When their windows end, after the exposure; none if the backend reports it final."""
+    earliest: int = 0
     longest: int = 0
+    """When the first of them starts, and when the last ends."""
     adds_up: bool = False
     zero_or_one: bool = False
     averaged: bool = False
@@ -36,12 +39,14 @@ class Recipe:
 
     outcomes: list[int]
     covariates: list[int]
-    window: int
-    """0 if it has none."""
+    delay: int
+    end: int
+    """When its window starts and ends, after the exposure; 0 if it has none."""
     ages: tuple[int, ...]
     """When each stage of the window ends."""
     width: int
     """Of its cohorts, at first."""
+    accrual: Accrual
     binary: bool
     cap: tuple[float, float]
     bare: bool
@@ -71,8 +76,8 @@ class Layout:
         self.recipes = [
             self._recipe(position, rule) for position in range(len(registration.metrics))
         ]
-        self.windows = sorted({recipe.window for recipe in self.recipes if recipe.window})
-        self.windowed = [at for at, recipe in enumerate(self.recipes) if recipe.window]
+        self.windows = sorted({recipe.end for recipe in self.recipes if recipe.end})
+        self.windowed = [at for at, recipe in enumerate(self.recipes) if recipe.end]
         self.older = bool(rule and not rule.calendar)
         self.closes_units = bool(self.windows) and self.older
         self.tracked: dict[str, dict[str, Tracked]] = {}
@@ -86,41 +91,44 @@ class Layout:
                 value.heard, value.late = Count.WINDOWED_VALUES.of(name), Count.LATE_UNITS.of(name)
                 value.late_bit = 1 << value.position % 62
             only_binary = all(self.recipes[reader].binary for reader in value.readers)
+            value.earliest = min((self.recipes[at].delay for at in value.readers), default=0)
             value.longest = max(value.windows, default=0)
             value.adds_up = bool(value.windows) and not only_binary
             value.zero_or_one = bool(value.readers) and not value.windows and only_binary
             value.averaged = self.paired and not self.older
 
     def _track(self, metric: Metric) -> None:
-        if track := metric.track:
-            feeds = self.tracked.setdefault(track.event, {})
-            properties = (track.property, track.denominator_property)
-            for name, property in zip(metric.outcomes, properties, strict=False):
-                # A rate may share its value with a sum, and only the sum cares for the amount.
-                if name not in feeds or not feeds[name].property:
-                    feeds[name] = Tracked(property)
-            if track.refund_event:
-                refunds = self.tracked.setdefault(track.refund_event, {})
-                refunds[metric.outcomes[0]] = Tracked(track.property, refund=True)
+        for name, event, property in metric.tracked:
+            feeds = self.tracked.setdefault(event, {})
+            # A rate may share its value with a sum, and only the sum cares for the amount.
+            if name not in feeds or not feeds[name].property:
+                feeds[name] = Tracked(property)
+        if (track := metric.track) and track.refund_event:
+            refunds = self.tracked.setdefault(track.refund_event, {})
+            refunds[metric.outcomes[0]] = Tracked(track.property, refund=True)
 
     def _recipe(self, position: int, rule: Rule | None) -> Recipe:
         metric = self.registration.metrics[position]
-        window = metric.window_micros or 0
-        for name in metric.outcomes + metric.covariates:
+        delay, end = metric.delay_micros, metric.window_end
+        for name in metric.inputs + metric.covariates:
             self.named.setdefault(name, Value(len(self.named)))
-        for name in metric.outcomes:
+        for name in metric.inputs:
             self.named[name].readers.append(position)
-            if window:
-                self.named[name].windows.append(window)
+            if end:
+                self.named[name].windows.append(end)
+        inputs = [self.named[name].position for name in metric.inputs]
+        ages = rule.ages(metric) if rule else (end,)
         low, high = metric.cap or (None, None)
         cap = (float("-inf") if low is None else low, float("inf") if high is None else high)
         return Recipe(
             outcomes=[self.named[name].position for name in metric.outcomes],
             covariates=[self.named[name].position for name in metric.covariates],
-            window=window,
-            ages=rule.ages(window) if rule else (window,),
-            width=rule.calendar.width(window) if rule and rule.calendar else 1,
-            binary=metric.type == "binary",
+            delay=delay,
+            end=end,
+            ages=ages,
+            width=rule.calendar.width(metric) if rule and rule.calendar else 1,
+            accrual=ACCRUALS[metric.type](inputs, delay, ages),
+            binary=metric.is_binary,
             cap=cap,
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
         )

@@ -96,7 +96,7 @@ class OlderWindowedLedger(OlderIndependentLedger, WindowedLedger):
             if unit.variant != UNEXPOSED:
                 window = self.layout.windows[unit.closed]
                 for metric, recipe in enumerate(self.layout.recipes):
-                    if recipe.window == window:
+                    if recipe.end == window:
                         self._analyse(unit, metric, _final(recipe, unit, self.mended))
                 unit.closed += 1
                 self.changed[key] = unit
@@ -131,7 +131,7 @@ def _final(recipe: Recipe, unit: Unit, mended: bool) -> list[float]:
     inside = [
         (at, amount)
         for at, time, amount in (unit.timed or {}).values()
-        if 0 <= time - unit.exposed_at < recipe.window
+        if 0 <= time - unit.exposed_at < recipe.end
         and not (mended and recipe.binary and amount < 0)
     ]
     amounts = ([amount for at, amount in inside if at == outcome] for outcome in recipe.outcomes)

@@ -143,6 +143,8 @@ class Head(Struct, omit_defaults=True):
     """For a value's name, the first like it that came and that no metric reads."""
     earlier_totals: list[dict[str, dict[str, Any]]] = []
     """`totals` before each of the latest posts."""
+    depths: dict[int, dict[int, dict[int, int]]] = {}
+    """For each funnel and variant, how many units have taken just so many steps."""
 
     @property
     def serves(self) -> Served:

@@ -3,6 +3,7 @@
 from collections import defaultdict
 
 from peekproof.units import windows
+from peekproof.units.accrual import Notes
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
@@ -24,6 +25,7 @@ class WindowedLedger(IndependentLedger):
         super().__init__(layout, head, units, now)
         # By unit and metric. Without them a unit's every event would add up all of its values.
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
+        self._notes: Notes = defaultdict(dict)
         self._moving = False
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
@@ -91,11 +93,10 @@ class WindowedLedger(IndependentLedger):
                     self._mark(value.late, unit.variant)
         if not self._moving:
             self.head.outside += windows.is_outside(self.layout, unit, position, time)
+            age = time - unit.exposed_at
             for metric in value.readers if self._is_followed(unit) else ():
-                recipe = self.layout.recipes[metric]
-                before = self._totals_of(unit, metric)
-                after = before.copy()
-                windows.add(recipe, after, position, time - unit.exposed_at, amount)
+                accrual, before = self.layout.recipes[metric].accrual, self._totals_of(unit, metric)
+                after = accrual.added(before, unit, position, age, amount, self._notes)
                 if after != before:
                     self._change(unit, metric, before, _OUT)
                     self._change(unit, metric, after, _IN)
@@ -107,7 +108,8 @@ class WindowedLedger(IndependentLedger):
         """Whether the value belongs in a window, at a time that looks have already passed."""
         recipes, horizons = self.layout.recipes, self.head.horizons
         return bool(horizons) and any(
-            unit.exposed_at <= time < min(horizons.get(at, 0), unit.exposed_at + recipes[at].window)
+            recipes[at].delay <= time - unit.exposed_at < recipes[at].end
+            and time < horizons.get(at, 0)
             for at in self.layout.values[position].readers
         )
 
@@ -118,6 +120,7 @@ class WindowedLedger(IndependentLedger):
     def _place(self, unit: Unit, sign: int) -> None:
         if unit.timed:
             self.head.outside += sign * windows.count_outside(self.layout, unit)
+            self._notes.pop(unit.number, None)
         if not self._is_followed(unit):
             return
         self._list(self.effects.exposures, unit, sign)
@@ -125,7 +128,7 @@ class WindowedLedger(IndependentLedger):
         recipes = self.layout.recipes
         for metric in self.layout.windowed if unit.timed or self.layout.covariates else ():
             totals = self._known_totals(unit).pop(metric, None) if unit.timed else None
-            self._change(unit, metric, totals or windows.totals(recipes[metric], unit), sign)
+            self._change(unit, metric, totals or recipes[metric].accrual.totals(unit), sign)
             self._count_covariate(unit, metric, sign)
 
     def _known_totals(self, unit: Unit) -> dict[int, list[float]]:
@@ -134,11 +137,15 @@ class WindowedLedger(IndependentLedger):
     def _totals_of(self, unit: Unit, metric: int) -> list[float]:
         known = self._known_totals(unit)
         if metric not in known:
-            known[metric] = windows.totals(self.layout.recipes[metric], unit)
+            known[metric] = self.layout.recipes[metric].accrual.totals(unit)
         return known[metric]
 
     def _change(self, unit: Unit, metric: int, totals: list[float], sign: int) -> None:
         recipe = self.layout.recipes[metric]
+        if depth := recipe.accrual.depth(totals):
+            units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
+            units[depth] = units.get(depth, 0) + sign
+        totals = recipe.accrual.row(totals)
         row, (low, high) = totals + self._covariates(unit, recipe), recipe.cap
         if not recipe.bare:
             if not self.layout.closes_units:

@@ -1,9 +1,7 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
-from bisect import bisect_right
-
 from peekproof.timing import DAY
-from peekproof.units.layout import Layout, Recipe
+from peekproof.units.layout import Layout
 from peekproof.units.records import UNEXPOSED, Unit
 
 WAIT_FOR_EXPOSURE = 7 * DAY
@@ -26,7 +24,8 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
 
 
 def is_outside(layout: Layout, unit: Unit, position: int, time: int) -> bool:
-    return not 0 <= time - unit.exposed_at < layout.values[position].longest
+    value = layout.values[position]
+    return not value.earliest <= time - unit.exposed_at < value.longest
 
 
 def count_outside(layout: Layout, unit: Unit) -> int:
@@ -34,20 +33,3 @@ def count_outside(layout: Layout, unit: Unit) -> int:
     for position, time, _ in (unit.timed or {}).values():
         count += is_outside(layout, unit, position, time)
     return count
-
-
-def totals(recipe: Recipe, unit: Unit) -> list[float]:
-    """The unit's outcomes so far, at the end of each stage in turn."""
-    sums = [0.0] * (len(recipe.ages) * len(recipe.outcomes))
-    for position, time, amount in (unit.timed or {}).values():
-        if position in recipe.outcomes:
-            add(recipe, sums, position, time - unit.exposed_at, amount)
-    return sums
-
-
-def add(recipe: Recipe, sums: list[float], position: int, age: int, amount: float) -> None:
-    if age >= 0 and (amount > 0 if recipe.binary else amount):
-        outcomes = len(recipe.outcomes)
-        first = bisect_right(recipe.ages, age) * outcomes + recipe.outcomes.index(position)
-        for at in range(first, len(sums), outcomes):
-            sums[at] = 1.0 if recipe.binary else sums[at] + amount

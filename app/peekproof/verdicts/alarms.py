@@ -25,6 +25,6 @@ def past_alarm_summary(metric: Metric, variant: str) -> str:
 
 
 def _figure(metric: Metric, arm: Observed) -> str:
-    if metric.type == "binary":
+    if metric.is_binary:
         return f"{round((arm.mean or 0) * arm.n):,} of {arm.n:,} units"
     return f"{arm.mean or 0:,.4g} over {arm.n:,} units"

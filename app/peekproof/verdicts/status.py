@@ -22,7 +22,7 @@ class Pipeline(Reply):
     late_values: int
     """Values that came after looks had passed their time."""
     outside_values: int
-    """Values timed before their unit's exposure or after its window."""
+    """Values timed before their unit's window or after it."""
     late_covariates: int = 0
     """Units whose covariate is timed after their exposure, and so is not used."""
     rejected_events: int

@@ -83,7 +83,7 @@ def format_change(metric: Metric, amount: float, width: float = inf) -> str:
     It has the digits to show on which side of zero it lies, and to tell apart the ends of an
     interval of that `width`.
     """
-    scale = 100 if metric.type == "binary" else 1
+    scale = 100 if metric.is_binary else 1
     amount, detail = amount * scale + 0.0, min(abs(amount), width or inf) * scale
     if not 1e-6 <= detail < 1e12:
         return f"{amount:+.3g}"
@@ -368,7 +368,7 @@ def _days(days: float) -> str:
 
 
 def _unit(metric: Metric) -> str:
-    return " points" if metric.type == "binary" else ""
+    return " points" if metric.is_binary else ""
 
 
 def _listed(clauses: list[str]) -> str:

@@ -57,7 +57,7 @@ class Story:
         self._x = {"title": "Analysed units", "min": 0, "max": self._end}
 
     def interval(self) -> Chart:
-        scale = 100 if self._metric.type == "binary" else 1
+        scale = 100 if self._metric.is_binary else 1
         path = {at.units: point.difference for at, point in self._points}
         path[max([self._units, *path])] = self._result.difference
         known: dict[int, Interval] = {
@@ -157,10 +157,10 @@ class Story:
 def by_age(metric: Metric, variants: list[str], curves: list[list[CurvePoint]]) -> Chart | None:
     if not any(curves):
         return None
-    window, scale = metric.window_micros or 0, 100 if metric.type == "binary" else 1
+    window, scale = metric.window_end, 100 if metric.is_binary else 1
     unit, name = (DAY, "Days") if window > 2 * DAY else (HOUR, "Hours")
     # A ratio has no value at the start.
-    start = [(0.0, 0.0)] * (metric.type != "ratio")
+    start = [(metric.delay_micros / unit, 0.0)] * (metric.type != "ratio")
     series = [
         _series("arm", variant, start + [(p.age / unit, scale * p.mean) for p in curve], arm=at)
         for at, (variant, curve) in enumerate(zip(variants, curves, strict=True))

@@ -34,8 +34,12 @@ def plain_figures(metric: Metric, result: Result) -> Iterator[Plain]:
     if not (control and treatment):
         return
     observed, windowed = Figures(control=control, treatment=treatment), metric.window != "none"
-    if windowed and result.so_far and result.so_far != observed:
+    for at, step in enumerate(result.steps or (), 1):
+        meaning = "Every exposed unit that has so far taken the steps up to this one, in order."
+        yield Plain(f"Step {at}: {step.step}", meaning, step)
+    if windowed and result.so_far and result.so_far != observed and not result.steps:
         meaning = "Every exposed unit up to now, open windows included. It decides nothing."
+        meaning += " Until its window starts, a unit has no outcome." * bool(metric.delay_micros)
         yield Plain("So far", meaning, result.so_far)
     pairs = (control, result.control), (treatment, result.treatment)
     if any(

@@ -65,11 +65,11 @@ def slips(design: Design) -> Iterator[str]:
     """Percentages so small that they were probably typed as fractions."""
     typed = [("Alpha", design.alpha, 0.002)]
     for metric in design.metrics:
-        if metric.type == "binary" and metric.baseline:
+        if metric.is_binary and metric.baseline:
             typed.append((f"The baseline of {metric.key}", metric.baseline, 0.01))
         if effect := metric.mde or metric.margin:
             name = f"The {'least gain' if metric.mde else 'most harm'} of {metric.key}"
-            points = effect.absolute if metric.type == "binary" else None
+            points = effect.absolute if metric.is_binary else None
             typed += [(name, effect.relative or 1, 0.005), (name, points or 1, 0.001)]
     for name, share, least in typed:
         if share < least:

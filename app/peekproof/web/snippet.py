@@ -57,7 +57,7 @@ def _totals(registration: Registration) -> dict[str, Any]:
 
 
 def _events(registration: Registration) -> list[dict[str, Any]]:
-    values = {name: 1 for m in registration.metrics for name in (*m.outcomes, *m.covariates)}
+    values = {name: 1 for m in registration.metrics for name in (*m.inputs, *m.covariates)}
     event: dict[str, Any] = {"unit": "user-1", "variant": None, "values": values}
     if registration.windowed:
         event |= {"time": f"{datetime.now(UTC):%Y-%m-%dT%H:%M:%SZ}", "id": "order-1"}

@@ -93,7 +93,7 @@ def days(count: float) -> str:
 
 def level(mean: float | None, metric: Metric) -> str:
     """A variant's own rate or mean."""
-    if metric.type == "binary":
+    if metric.is_binary:
         return f"{mean:.2%}" if mean and mean >= 0.01 else percent(mean)
     return f"{mean:,.2f}" if mean and 1 <= abs(mean) < 1e5 else figure(mean)
 
@@ -103,13 +103,13 @@ def change(difference: float, metric: Metric) -> str:
 
 
 def unit_of(metric: Metric) -> str:
-    return " pts" if metric.type == "binary" else ""
+    return " pts" if metric.is_binary else ""
 
 
 def effect(size: Effect, metric: Metric) -> str:
     if size.absolute is None:
         return percent(size.relative)
-    return figure(size.absolute * (100 if metric.type == "binary" else 1)) + unit_of(metric)
+    return figure(size.absolute * (100 if metric.is_binary else 1)) + unit_of(metric)
 
 
 def lift(share: float) -> str:
