@@ -1,6 +1,6 @@
 import json
 from datetime import UTC, datetime, timedelta
-from itertools import count
+from itertools import count, permutations
 
 import pytest
 from segment.analytics import Client
@@ -106,27 +106,44 @@ def test_each_experiment_reads_its_own_property_of_an_order_that_came_first(api,
     assert [control(api, path) for path in paths] == [[(1, 36)], [(1, 2)], [(1, 3)]]
 
 
-def test_an_order_that_went_to_the_visitor_does_not_count_for_the_user_too(api, key):
+@pytest.mark.parametrize("linking", ["identify", "alias", "page", "order"])
+def test_an_exposure_a_link_and_an_order_count_in_any_order(api, key, linking):
     path = register(api, key, revenue(key))
-    send(api, viewed(key, None, anonymousId="tablet"), order(key, 8, "di", anonymousId="tablet"))
-    send(api, viewed(key, "di"))
-    assert control(api, path) == [(2, 4)]
+    for number, turns in enumerate([*permutations(range(3)), None]):
+        user, visitor = f"{key}-user-{number}", f"{key}-visitor-{number}"
+        both = {"previousId" if linking == "alias" else "anonymousId": visitor}
+        messages = [
+            viewed(key, None, anonymousId=visitor),
+            {"type": linking, "userId": user} | both,
+            order(key, 8, user),
+        ]
+        if linking == "order":
+            messages[1] = messages[2] = messages[2] | both
+        for batch in [[messages[at]] for at in turns] if turns else [messages[::-1]]:
+            assert not send(api, *batch)["rejected"]
+    assert control(api, path) == [(7, 8)]
 
 
-def test_a_retried_order_stays_with_the_visitor_once_the_user_is_exposed(api, key):
-    path = register(api, key, revenue(key))
-    bought = order(key, 8, "di", anonymousId="tablet")
-    send(api, viewed(key, None, anonymousId="tablet"), bought)
-    send(api, viewed(key, "di", anonymousId="phone"))
+def test_a_user_who_is_exposed_on_another_device_is_still_one_unit(api, key):
+    path, user = register(api, key, revenue(key)), f"{key}-user"
+    bought = order(key, 8, user, anonymousId=f"{key}-tablet")
+    later = {"variation_name": "green"}
+    send(api, viewed(key, user, START + 2 * HOUR, later, anonymousId=f"{key}-phone"))
+    send(api, viewed(key, None, anonymousId=f"{key}-tablet"), bought)
     assert send(api, bought)["duplicates"] == 1
-    assert control(api, path) == [(2, 4)]
+    assert control(api, path) == [(1, 8)]
+    assert status(api, path)["units"] == {"control": 1, "green": 0}
 
 
-def test_an_order_from_before_the_users_own_exposure_goes_to_the_visitor(api, key):
-    path = register(api, key, revenue(key))
-    later = viewed(key, "di", anonymousId="phone") | {"timestamp": (START + 2 * HOUR).isoformat()}
-    bought = order(key, 8, "di", anonymousId="tablet")
-    send(api, viewed(key, None, anonymousId="tablet"), bought, later)
+def test_a_second_user_of_a_device_is_not_linked_but_keeps_their_events(api, key):
+    path, device = register(api, key, revenue(key)), {"anonymousId": f"{key}-tablet"}
+    ann, bob = ({"type": "identify", "userId": f"{key}-{name}"} | device for name in "ab")
+    unlinked = [{"type": "identify", "userId": key}, {"type": "alias", "userId": key}]
+    reply = send(api, viewed(key, None, **device), ann, ann, bob, *unlinked)
+    assert [reply[n] for n in ("accepted", "duplicates", "rejected", "ignored")] == [2, 1, 2, 1]
+    assert [fault["index"] for fault in reply["errors"]] == [3, 5]
+    reply = send(api, viewed(key, bob["userId"], **device), order(key, 8, bob["userId"], **device))
+    assert (reply["accepted"], "shared device" in reply["warnings"][0]) == (2, True)
     assert control(api, path) == [(2, 4)]
 
 
@@ -163,12 +180,12 @@ def test_bad_messages_cost_no_good_one_and_show_in_health(api, key):
 def test_a_visitor_stays_one_unit_after_signing_in(api, key, batched):
     path = register(api, key, revenue(key))
     messages = [
-        viewed(key, None, anonymousId="cookie"),
-        order(key, "invalid", "ann", anonymousId="unrelated"),
-        viewed(key, "ann", anonymousId="cookie"),
-        order(key, 30, "ann", anonymousId="cookie"),
-        viewed(key, "bob", anonymousId="laptop"),
-        order(key, 10, "bob", anonymousId="phone"),
+        viewed(key, None, anonymousId=f"{key}-cookie"),
+        order(key, "invalid", f"{key}-ann", anonymousId=f"{key}-unrelated"),
+        viewed(key, f"{key}-ann", anonymousId=f"{key}-cookie"),
+        order(key, 30, f"{key}-ann", anonymousId=f"{key}-cookie"),
+        viewed(key, f"{key}-bob", anonymousId=f"{key}-laptop"),
+        order(key, 10, f"{key}-bob", anonymousId=f"{key}-phone"),
     ]
     for batch in [messages] if batched else zip(messages):
         send(api, *batch)

@@ -8,6 +8,7 @@ from fastapi_offline import FastAPIOffline
 
 from peekproof.access import routes as access
 from peekproof.api import (
+    aliases,
     comparisons,
     events,
     experiments,
@@ -37,6 +38,7 @@ _ROUTERS = (
     events.router,
     serving.router,
     segment.router,
+    aliases.router,
     ofrep.router,
     growthbook.router,
     status.router,

@@ -16,5 +16,5 @@ class Erased(Reply):
 
 @router.delete("/{unit:path}")
 async def erase_unit(service: TheService, unit: str) -> Erased:
-    """Erase an identifier everywhere. Its anonymous figures stay, so no result changes."""
+    """Erase an identifier and its aliases everywhere. Anonymous figures stay: no result changes."""
     return Erased(experiments=await service.erase(unit))

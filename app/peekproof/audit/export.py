@@ -20,7 +20,7 @@ from peekproof.timing import from_micros
 from peekproof.units import commands
 from peekproof.units.event import Event
 from peekproof.units.layout import Layout
-from peekproof.units.records import UNEXPOSED, Entry
+from peekproof.units.records import EVENT_IDS, UNEXPOSED, Entry
 
 EXPORT_FORMAT = 2
 
@@ -96,6 +96,6 @@ def _event(layout: Layout, names: list[str], unit: int, entry: Entry) -> Event:
         {names[at]: amount for at, amount in entry.values.items()}
         or ({names[0]: None} if entry.variant == UNEXPOSED else None),
         None if entry.time is None else from_micros(entry.time),
-        None if entry.id is None else f"{entry.id:x}",
+        None if entry.id is None else f"{entry.id % EVENT_IDS:x}",
         {name: known[level] for (name, known), level in levels if level >= 0} or None,
     )

@@ -1,5 +1,7 @@
 """A whole experiment in memory."""
 
+from collections.abc import Sequence
+
 from peekproof.engine.analysis import Analysis
 from peekproof.engine.describe import describe
 from peekproof.engine.experiment import Experiment
@@ -8,7 +10,9 @@ from peekproof.looks.results import History
 from peekproof.units.commands import Command, Events, Settle
 from peekproof.units.effects import Effects
 from peekproof.units.intake import Batch
+from peekproof.units.links import Link, Person, join, with_other_ids
 from peekproof.units.memory import UnitsInMemory
+from peekproof.units.people import People
 from peekproof.units.records import Fate, Head
 from peekproof.verdicts.status import Status
 
@@ -27,6 +31,7 @@ class Engine:
         self._units = UnitsInMemory(experiment.layout)
         self._analysis = Analysis(experiment.registration, experiment.rule, history=history)
         self._history: History = [first_entry(experiment)]
+        self._persons: dict[bytes, Person] = {}
         self._backlog: list[Effects] = []
         self._steps = self._now = 0
 
@@ -38,8 +43,21 @@ class Engine:
 
     def send(self, batch: Batch, at: int) -> list[Fate]:
         """Records events that `experiment.intake` has read."""
-        work = Work(self.experiment, self._head, self._units.load(batch.keys), at)
+        keys = with_other_ids(self._persons, batch.keys) if self._persons else batch.keys
+        work = Work(self.experiment, self._head, self._units.load(keys), at)
+        if self._persons:
+            work.ledger.route = People(work.ledger, self._persons).record
         fates = batch.record(work.ledger)
+        self._keep(work, Events.of(work.ledger))
+        return fates
+
+    def link(self, links: Sequence[Link], at: int) -> list[Fate | str]:
+        """Makes each link's ids one person. Gives its fate, or why it was refused."""
+        fates, persons = [join(self._persons, link) for link in links], self._persons
+        grown = (link[0] for link, fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED)
+        keys = sorted(with_other_ids(persons, grown))
+        work = Work(self.experiment, self._head, self._units.load(keys), at)
+        People(work.ledger, persons).link(dict.fromkeys(map(persons.__getitem__, keys)))
         self._keep(work, Events.of(work.ledger))
         return fates
 

@@ -30,6 +30,8 @@ from peekproof.units.layout import Layout
 from peekproof.units.outcomes import Outcomes
 from peekproof.units.records import Head
 
+# The counters that fall when a person's units are merged.
+_LOWERED = (Count.EXPOSED, Count.LINKED, Count.VARIANT_CONFLICTS)
 # The counters of the faults that can begin part-way.
 _NOTED = (
     *(Count.EXPOSED, Count.PAIRS, Count.VARIANT_CONFLICTS, Count.VALUE_CONFLICTS),
@@ -106,15 +108,18 @@ class Health:
             if len(rows.step):
                 marks = marks | self._marks(position, self._registration.metrics[position], rows)
         marks = {counter: cells for counter, cells in marks.items() if len(cells)}
+        lowered = (counter for counter in _LOWERED if Count.TAKEN_BACK.of(counter) in marks)
+        marks = dict.fromkeys(lowered, NO_STEPS) | marks
 
         @cache
         def running(counter: str) -> Ints:
             # A row a variant in memory makes the sums over variants several times faster.
             counts = np.zeros((self._width, steps), dtype=np.int64)
             counts[:, 0] = self.count(counter)
-            if counter in marks:
-                rises = np.bincount(marks[counter], minlength=steps * self._width)
-                counts += rises.reshape(steps, self._width).T
+            for name, move in ((counter, np.add), (Count.TAKEN_BACK.of(counter), np.subtract)):
+                if name in marks:
+                    moves = np.bincount(marks[name], minlength=steps * self._width)
+                    move(counts, moves.reshape(steps, self._width).T, out=counts)
             return counts.cumsum(axis=1).T
 
         passed: Bools = running(Count.DURATION_PASSED)[:, 0] > 0

@@ -9,6 +9,7 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import lag
+from peekproof.health.aliases import alias_symptoms
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
@@ -58,6 +59,7 @@ class IndependentHealth(EventHealth):
             yield from symptoms.moved_units(shares)
         else:
             yield from symptoms.conflicts(Count.VARIANT_CONFLICTS, exposed.sum(axis=1))
+        yield from alias_symptoms(symptoms, shares)
         yield from self._value_conflicts(symptoms, exposed.sum(axis=1))
         # Once the sample is in, a fault that holds back the one look must be named.
         enrolled = sum(self.count(Count.EXPOSED)) >= self._rule.sample_size

@@ -21,7 +21,8 @@ class Note(Struct, array_like=True):
 
 
 def steps_to_note(notes: list[Note], units: Ints) -> list[int]:
-    """Given the units at each step, which only rise."""
+    """Given the units at each step, which fall only as people are merged."""
+    units = np.maximum.accumulate(units)
     steps, last = [], notes[-1].units if notes else 0
     while (step := int(units.searchsorted(max(last + last // _GROWTH, last + _FIRST)))) < len(
         units

@@ -19,6 +19,7 @@ from peekproof.units.effects import Count, Counter
 PASSES = {
     "sample_ratio": "The split agrees with the registered weights.",
     "variant_conflicts": "Units keep to one variant.",
+    "aliases": "Linking people's ids favours no variant.",
     "value_conflicts": "Values do not contradict earlier ones.",
     "missing_outcomes": "Exposed units are getting their values.",
     "arrival_order": "Values do not arrive sorted.",
@@ -159,12 +160,12 @@ class Symptoms:
         if enough.any():
             # A second device lands in another variant more often for a unit of a small one.
             chances = np.array(shares) * (1 - np.array(shares))
-            uneven = self._departs(moved, chances / chances.sum())
-            uneven &= uneven.any() and self._share_differs(moved, exposed)
+            uneven = self.departs(moved, chances / chances.sum())
+            uneven &= uneven.any() and self.share_differs(moved, exposed)
             most = 1 / limits.moved_fail_one_in
             if (over := moved > most * exposed).any():
                 split = np.stack([moved, np.maximum(exposed - moved, 0)], axis=-1)
-                material = (over & self._departs(split, np.array([most, 1 - most]))).sum(axis=1) > 0
+                material = (over & self.departs(split, np.array([most, 1 - most]))).sum(axis=1) > 0
 
         def detail(effect: str) -> Callable[[], str]:
             counts = f"{moved[-1].sum():,} of {exposed[-1].sum():,} units"
@@ -209,7 +210,7 @@ class Symptoms:
         )
         zeros_too = lacking("With no window every unit needs a final value, zeros too.")
         yield Symptom("missing_outcomes", grave, many & only_ones, conversions_only)
-        differs = self._share_differs(missing, expected) & by_variant
+        differs = self.share_differs(missing, expected) & by_variant
         yield Symptom("missing_outcomes", grave, differs, uneven, (missing, reported))
         yield Symptom("missing_outcomes", "warn", only_ones, conversions_only)
         yield Symptom("missing_outcomes", "warn", many, zeros_too)
@@ -257,7 +258,7 @@ class Symptoms:
                 "Send it for every variant alike, with or before the exposure."
             )
 
-        differs = self._share_differs(lacking, units)
+        differs = self.share_differs(lacking, units)
         return Symptom("covariates", _gravity(metric), differs, detail, (lacking, units - lacking))
 
     def late_events(self, fields: Mapping[str, bool] | None) -> Iterator[Symptom]:
@@ -274,7 +275,7 @@ class Symptoms:
             # follow the variants' values or their units, so it takes a departure from both.
             if decides:
                 exposed = self.counts(Count.EXPOSED)
-                holds = self._share_differs(units, values) & self._share_differs(units, exposed)
+                holds = self.share_differs(units, values) & self.share_differs(units, exposed)
                 uneven.append((holds, (units, values)))
 
         def detail() -> str:
@@ -304,10 +305,10 @@ class Symptoms:
         yield Symptom(check, grave, many, detail, (affected, units))
         yield Symptom(check, "warn", affected * limits.conflicts_warn_one_in > units, detail)
 
-    def _departs(self, counts: Ints, shares: Floats) -> Bools:
+    def departs(self, counts: Ints, shares: Floats) -> Bools:
         return log_evidence_against(counts, shares, self.limits.lopsided) >= -log(self.limits.alpha)
 
-    def _share_differs(self, part: Ints, whole: Ints) -> Bools:
+    def share_differs(self, part: Ints, whole: Ints) -> Bools:
         """Whether `part`, or the rest of `whole`, falls on the variants unlike `whole` itself."""
         if not part.any():
             return np.zeros(len(part), dtype=bool)

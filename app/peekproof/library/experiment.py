@@ -9,12 +9,14 @@ from peekproof.engine.engine import Engine
 from peekproof.engine.experiment import ExperimentHistory
 from peekproof.engine.work import new_experiment
 from peekproof.errors import InvalidInputError
+from peekproof.files.json_aliases import read_aliases
 from peekproof.files.json_request import JsonRequest
 from peekproof.library.inputs import Fields, as_json, one_error, read_plan, read_time
 from peekproof.library.results import StatusResult, frozen
 from peekproof.planning.plan import freeze
 from peekproof.timing import to_micros
 from peekproof.units.commands import Stop, Totals
+from peekproof.units.links import AliasReceipt
 from peekproof.units.receipts import Receipt
 
 
@@ -52,6 +54,17 @@ class Experiment:
         # A loop that ignores its receipts would otherwise lose events unseen.
         if receipt.errors:
             warnings.warn(f"Events were rejected. {receipt.errors[0]['detail']}", stacklevel=2)
+        return receipt
+
+    def link(self, aliases: Fields | Iterable[Fields]) -> AliasReceipt:
+        """Takes an alias or several, as `{"unit": "user-7", "was": "visitor-3"}`: one person."""
+        with one_error():
+            if self._registration.kind != "independent":
+                raise InvalidInputError("Aliases are for events in which a unit has one variant.")
+            links = read_aliases(as_json(aliases))
+            receipt = AliasReceipt.of(self._engine.link(links, self._catch_up()))
+        if receipt.errors:
+            warnings.warn(f"Aliases were refused. {receipt.errors[0]['detail']}", stacklevel=2)
         return receipt
 
     @one_error()

@@ -3,7 +3,7 @@
 import asyncio
 import sys
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import islice
 from operator import itemgetter
 
@@ -26,7 +26,6 @@ from peekproof.units.shared import SharedOutcome, event_of
 
 _AT_ONCE = 2000
 
-MakeJob = Callable[[Experiment, Batch, list[int]], Job[list[Fate]]]
 _Share = tuple[list[int], Batch, Job[list[Fate]]]
 
 
@@ -54,11 +53,13 @@ class FanOut:
         if len(self._notes.faults) < MAX_FAULTS:
             self._notes.faults.append(Fault(index=index, detail=reason))
 
+    def note(self, index: int, fate: Fate) -> None:
+        self._fates[index] = max(fate, self._fates[index] or fate)
+
     def share(
         self,
         index: int,
         person: bytes,
-        alias: bytes | None,
         outcome: SharedOutcome,
         subscribers: Subscribers,
     ) -> Iterator[Addressed]:
@@ -75,19 +76,16 @@ class FanOut:
             valid += not batch.faults
         everywhere = valid == len(subscribers.kinds)
         identity = subscribers.identity(outcome, valid_for_all=everywhere)
-        sent = Sent(person, alias, outcome, subscribers, identity, wanted=valid > 0)
+        sent = Sent(person, outcome, subscribers, identity, wanted=valid > 0)
         self._outcomes.append((index, sent))
 
     async def send(
-        self, ingestion: Ingestion, size: int, addressed: Iterator[Addressed], make_job: MakeJob
+        self, ingestion: Ingestion, size: int, addressed: Iterator[Addressed]
     ) -> SharedReceipt:
-        """Commits what is addressed to experiments, and then the outcomes, a part at a time.
-
-        `make_job` is also told where the batch's events stood in the request of `size` bytes.
-        """
+        """Commits what is addressed to experiments, and then the outcomes, a part at a time."""
         more, writer = True, ingestion.writer
         while more:
-            shares = await ingestion.prepare(size, lambda: _next_shares(addressed, make_job))
+            shares = await ingestion.prepare(size, lambda: _next_shares(addressed))
             results = await asyncio.gather(*(writer.submit(job) for *_, job in shares))
             for share, own in zip(shares, results, strict=True):
                 self._note(share, own)
@@ -123,14 +121,14 @@ class FanOut:
         self._notes.faults = listed[:MAX_FAULTS]
 
 
-def _next_shares(addressed: Iterator[Addressed], make_job: MakeJob) -> list[_Share]:
+def _next_shares(addressed: Iterator[Addressed]) -> list[_Share]:
     parts: defaultdict[Experiment, dict[int, Event | str]] = defaultdict(dict)
     for experiment, index, event in islice(addressed, _AT_ONCE):
         parts[experiment][index] = event
     shares, now = [], wall_clock()
     for experiment, events in parts.items():
         indexes, batch = list(events), experiment.intake.read(events.values(), now)
-        shares.append((indexes, batch, make_job(experiment, batch, indexes)))
+        shares.append((indexes, batch, events_job(experiment, batch)))
     return shares
 
 
@@ -144,7 +142,7 @@ async def broadcast(
     events = await ingestion.prepare(len(body), lambda: _read(body))
     request = FanOut(len(events), wall_clock())
     rejections = _share_out(request, events, subscriptions)
-    receipt = await request.send(ingestion, len(body), rejections, lambda e, b, _: events_job(e, b))
+    receipt = await request.send(ingestion, len(body), rejections)
     names = {name: None for e in events if isinstance(e, Event) for name in e.values or ()}
     refuse_any_reader(unreadable, names)
     unread = (name[:100] for name in names if (None, name) not in subscriptions.fed)
@@ -181,7 +179,7 @@ def _share_out(
                 values, event.time, id, None, _segments(request, event, subscriptions)
             )
             subscribers = subscriptions.subscribers(*outcome.sources)
-            yield from request.share(index, person, None, outcome, subscribers)
+            yield from request.share(index, person, outcome, subscribers)
 
 
 def _segments(

@@ -18,6 +18,8 @@ _events = Counter("peekproof_events", "Events answered, by what became of them."
 _by_fate = [_events.labels(fate.name.lower()) for fate in Fate]
 ignored_events = _events.labels("ignored")
 
+aliases = Counter("peekproof_aliases", "Links between ids, by what became of them.", ["fate"])
+
 commit_seconds = Histogram(
     "peekproof_commit_seconds",
     "Time to commit a group of requests' events, with the wait for locks.",

@@ -1,8 +1,9 @@
 """Applies commands to stored experiments, each in one durable transaction."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
+from itertools import chain
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Connection
@@ -19,7 +20,15 @@ from peekproof.planning.plan import Plan
 from peekproof.service.actor import signed
 from peekproof.service.sharing import Shares, Sharing, follow_sources
 from peekproof.service.transaction import Folded, Transaction, Turn, earliest, fold
-from peekproof.store import controls, experiments, journal, memberships, registrations, units
+from peekproof.store import (
+    aliases,
+    controls,
+    experiments,
+    journal,
+    memberships,
+    registrations,
+    units,
+)
 from peekproof.store.bulk import Writes
 from peekproof.store.database import Database, EventKind, lock_for_setup
 from peekproof.store.erasure import Mentions
@@ -27,6 +36,7 @@ from peekproof.timing import Clock, wall_clock
 from peekproof.units.commands import Archive, Command, Erase, Events, Heard
 from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
+from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.records import Fate, Head, Unit
 
 T = TypeVar("T")
@@ -69,6 +79,7 @@ class Recorder:
         self.database = database
         self.clock = clock
         self._units = units.UnitStore(writes=True)
+        self._has_links = False
 
     def register(
         self, registration: Registration, plan: Plan, rule: Rule, request: str = ""
@@ -113,15 +124,20 @@ class Recorder:
         for job in own:
             wanted.setdefault(job.experiment, []).extend(job.keys)
         rows = sum(job.size for job in jobs)
-        with self._writing(wanted, rows, "shared" if shares else "own") as connection:
+        with self.writing(wanted, rows, "shared" if shares else "own") as connection:
+            persons = self._persons(connection, wanted, shares)
+            if persons:
+                wanted = {e: with_other_ids(persons, keys) for e, keys in wanted.items()}
             # Outcomes go first, so that this transaction's exposures find them stored.
-            sharing = Sharing(connection, shares, self.clock()) if shares else None
+            sharing = Sharing(connection, shares, self.clock(), persons) if shares else None
             numbered = sharing.units if sharing else {}
             transaction = Transaction(connection, self._units, wanted, self.clock, turn, numbered)
             works, ready = transaction.works, transaction.ready
             if sharing:
                 sharing.deliver(works)
             transaction.offer_earlier_outcomes(wanted)
+            if persons:
+                transaction.route_people(persons)
             reports = iter(sharing.reports if sharing else ())
             results = [
                 next(reports, NOT_YET)
@@ -135,6 +151,12 @@ class Recorder:
                 work.command = Events.of(work.ledger)
             transaction.save()
         return results
+
+    def transaction(
+        self, connection: Connection, numbered: Mapping[Experiment, Collection[int]]
+    ) -> Transaction:
+        """Over some stored units, inside `writing`."""
+        return Transaction(connection, self._units, {}, self.clock, None, numbered)
 
     def index(self, experiment: Experiment) -> int:
         """Adds a page of its units to the memberships. Returns how many are left."""
@@ -236,18 +258,27 @@ class Recorder:
                 transaction.keep(work, folded, seq)
                 journal.save_heads(transaction.writes, [row])
 
+    def _persons(
+        self, connection: Connection, wanted: Mapping[Experiment, list[bytes]], shares: list[Shares]
+    ) -> Persons:
+        """Of the ids that the jobs name. Until there is a link, no id is looked up."""
+        self._has_links = self._has_links or aliases.exist(connection)
+        senders = (sent.person for job in shares for sent in job.sent)
+        keys = chain(*wanted.values(), senders)
+        return aliases.persons_of(connection, keys) if self._has_links else {}
+
     @contextmanager
     def _work(
         self, experiment: Experiment, keys: Collection[bytes] = ()
     ) -> Iterator[tuple[Transaction, Work, units.UnitsInDatabase]]:
-        with self._writing([experiment], len(keys)) as connection:
+        with self.writing([experiment], len(keys)) as connection:
             transaction = Transaction(connection, self._units, {experiment: keys}, self.clock, None)
             stored = units.UnitsInDatabase(connection, experiment.id)
             yield transaction, transaction.works[experiment], stored
             transaction.save()
 
     @contextmanager
-    def _writing(
+    def writing(
         self, changing: Iterable[Experiment], rows: int, events: EventKind | None = None
     ) -> Iterator[Connection]:
         try:

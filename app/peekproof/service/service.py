@@ -20,6 +20,7 @@ from peekproof.errors import ConflictError, NotFoundError
 from peekproof.planning.plan import freeze
 from peekproof.service.clock import Timekeeper, repeat
 from peekproof.service.ingestion import Ingestion
+from peekproof.service.linking import Linker
 from peekproof.service.reader import Reader
 from peekproof.service.recorder import Job, Recorder, has_logged_ids
 from peekproof.service.rounds import Rounds
@@ -35,6 +36,7 @@ from peekproof.store import experiments, outcomes
 from peekproof.store.database import Database
 from peekproof.units.commands import Command, Settle
 from peekproof.units.intake import unit_key
+from peekproof.units.ledger import Ledger
 from peekproof.units.records import Unit
 from peekproof.webhooks.courier import Courier
 from peekproof.webhooks.service import Webhooks
@@ -50,6 +52,7 @@ class Service:
         self.recorder = Recorder(self.database)
         self.writer = Writer(self.recorder)
         self.ingestion = Ingestion(self.writer)
+        self.linker = Linker(self.recorder, self.writer)
         self.access = Access(self.database, self.writer, settings.admin_key)
         self.sessions = Sessions(self.database, self.writer, self.access)
         self.webhooks = Webhooks(self.database, self.writer)
@@ -88,7 +91,7 @@ class Service:
                 chore.cancel()
             await asyncio.wait(chores)
             await courier.close()
-            for part in (self.exposures, self.assigner, self.board, self.readiness):
+            for part in (self.exposures, self.assigner, self.board, self.readiness, self.linker):
                 await part.close()
             await self.writer.close()
             self.database.close()
@@ -173,22 +176,27 @@ class Service:
             pass
 
     async def erase(self, unit: str) -> list[str]:
-        """Returns the keys of the experiments that knew the unit."""
+        """Erases all of a person's ids. Returns the keys of the experiments that knew any."""
         await self.exposures.flush()
-        erased = await self.steering.erase(unit)
-        key, everywhere = unit_key(unit), await self.unarchived()
+        keys = await self.linker.ids_of(unit_key(unit))
+        erased, everywhere = await self.steering.erase(keys), await self.unarchived()
         # First, so that no experiment takes them up in the meantime.
-        await self.writer.transact(lambda connection: outcomes.erase(connection, key))
+        await self.writer.transact(lambda connection: outcomes.erase(connection, keys))
+
+        def search(ledger: Ledger) -> list[tuple[bytes, Unit]]:
+            return [(own, ledger.units[own]) for own in keys if own in ledger.units]
+
         # As jobs, the searches share a commit and take turns with ingestion.
         for start in range(0, len(everywhere), _SEARCHES_AT_ONCE):
             some = everywhere[start : start + _SEARCHES_AT_ONCE]
-            searches = [Job(e, [key], lambda ledger: ledger.units.get(key)) for e in some]
-            found = await asyncio.gather(*map(self.writer.submit, searches))
+            found = await asyncio.gather(*(self.writer.submit(Job(e, keys, search)) for e in some))
             for experiment, known in zip(some, found, strict=True):
-                if known and await self._erase(experiment, key, known):
-                    erased.append(experiment.key)
+                erased += [experiment.key for own in known if await self._erase(experiment, *own)]
         for unreadable in self.reader.unreadable:
             raise unreadable.refusal()
+        # Last, so that a request that failed still finds the other ids when it is sent again.
+        if not await self.linker.unlink(keys):
+            erased += await self.erase(unit)
         return list(dict.fromkeys(erased))
 
     async def _erase(self, experiment: Experiment, key: bytes, unit: Unit) -> bool:

@@ -18,7 +18,9 @@ from peekproof.store import journal, memberships, outcomes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, Ledger
-from peekproof.units.records import NEVER, UNEXPOSED, Entry, Fate, Head, Unit
+from peekproof.units.links import Persons, with_other_ids
+from peekproof.units.people import People, passed_on, unit_for
+from peekproof.units.records import NEVER, Entry, Fate, Head, Unit
 from peekproof.units.shared import SharedOutcome, Source, entry_of, is_past_windows, names_by_source
 
 # The first value stands, and one more shows a conflict, so a few versions of an outcome suffice.
@@ -30,8 +32,6 @@ _MOST_UNDER_AN_ID = 200
 @dataclass(slots=True)
 class Sent:
     person: bytes
-    alias: bytes | None
-    """The anonymous id that came with the person's own."""
     outcome: SharedOutcome
     subscribers: Subscribers
     identity: int
@@ -75,7 +75,10 @@ class _Delivery:
 class Sharing:
     """The shared outcomes of one transaction, which must keep exposures out while it lasts."""
 
-    def __init__(self, connection: Connection, jobs: Sequence[Shares], now: int) -> None:
+    def __init__(
+        self, connection: Connection, jobs: Sequence[Shares], now: int, persons: Persons
+    ) -> None:
+        self._persons = persons
         self._deliveries = defaultdict[Experiment, list[_Delivery]](list)
         self.reports: list[Report] = []
         """One for each job; none if the memberships must first catch up further."""
@@ -84,7 +87,7 @@ class Sharing:
         readers = set[int]().union(*(subscribers.experiments for subscribers in groups))
         if memberships.catch_up(connection, readers):
             return
-        people = {sent.person for sent in everything} | {s.alias for s in everything if s.alias}
+        people = with_other_ids(persons, (sent.person for sent in everything))
         self._units = memberships.units_of(connection, sorted(people))
         self._families = outcomes.families(connection, sorted({s.family for s in everything}))
         self._rows: list[Row] = []
@@ -137,7 +140,7 @@ class Sharing:
     def _take(self, job: Shares) -> Report:
         report = Report([])
         for at, sent in enumerate(job.sent):
-            outcome, subscribers, under_alias = sent.outcome, sent.subscribers, []
+            outcome, subscribers = sent.outcome, sent.subscribers
             time = None if outcome.time is None else to_micros(outcome.time)
             if time is not None and (sent.wanted or not subscribers.running):
                 for source in outcome.sources:
@@ -145,11 +148,9 @@ class Sharing:
                     self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
             unreached, withheld = len(subscribers.running), False
-            for id, (key, unit) in self._units_for(sent, time).items():
+            for id, (key, unit) in self._units_for(sent.person).items():
                 if id not in subscribers.experiments:
                     continue
-                if key != sent.person:
-                    under_alias.append(id)
                 if id in subscribers.longest and is_past_windows(
                     unit, time, subscribers.longest[id]
                 ):
@@ -160,13 +161,15 @@ class Sharing:
                     delivery = _Delivery(key, unit.number, first, Report([min(Fate)]), 0)
                     self._deliveries[experiment].append(delivery)
                 entry = entry_of(experiment.intake, outcome, job.checked_at)
+                if key != sent.person and isinstance(entry, Entry):
+                    entry = passed_on(experiment.layout, entry, unit)
                 # A running experiment was told of its rejections when the outcome was checked.
                 if entry and not (isinstance(entry, str) and id in subscribers.running):
                     delivery = _Delivery(key, unit.number, entry, report, at)
                     self._deliveries[experiment].append(delivery)
                     unreached -= id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.
-            fate = self._keep(sent, under_alias) if sent.wanted or withheld else Fate.AFTER_STOP
+            fate = self._keep(sent) if sent.wanted or withheld else Fate.AFTER_STOP
             # A ledger also knows what came by its own route, or before an upgrade.
             report.fates.append(fate if unreached else min(Fate))
         return report
@@ -187,25 +190,23 @@ class Sharing:
             ):
                 yield entry
 
-    def _units_for(self, sent: Sent, time: int | None) -> dict[int, tuple[bytes, Unit]]:
-        """A visitor who was exposed anonymously stays that unit after signing in.
-
-        Otherwise their outcomes would be lost, and most of all in the variant that signs more in.
-        If the user is exposed too, they get what follows that, but not the retry of a visitor's.
-        """
-        found = {id: (sent.person, unit) for id, unit in self._units.get(sent.person, {}).items()}
-        if alias := sent.alias:
-            given = {id for row in self._versions(sent) for id in row.stored.under_alias}
-            for id, unit in self._units.get(alias, {}).items():
-                is_users = id in found and id not in given and _is_exposed(found[id][1], by=time)
-                if _is_exposed(unit) and not is_users:
-                    found[id] = alias, unit
+    def _units_for(self, key: bytes) -> dict[int, tuple[bytes, Unit]]:
+        """In each experiment, the unit that stands for an id, with that unit's key."""
+        found = {id: (key, unit) for id, unit in self._units.get(key, {}).items()}
+        if person := self._persons.get(key):
+            by_experiment = defaultdict[int, dict[bytes, Unit]](dict)
+            for own in person:
+                for id, unit in self._units.get(own, {}).items():
+                    by_experiment[id][own] = unit
+            for id, units in by_experiment.items():
+                if first := unit_for(key, person, units):
+                    found[id] = first, units[first]
         return found
 
     def _versions(self, sent: Sent) -> list[Row]:
         return [row for row in self._families[sent.family] if row.identity == sent.identity]
 
-    def _keep(self, sent: Sent, under_alias: list[int]) -> Fate:
+    def _keep(self, sent: Sent) -> Fate:
         outcome, newest = sent.outcome, sent.subscribers.newest
         family, versions = self._families[sent.family], self._versions(sent)
         # An experiment that was registered since a version was stored must get one of its own.
@@ -218,16 +219,10 @@ class Sharing:
         # They are taken in this order, in which a version never overtakes, whatever the clocks say.
         version = versions[-1].version + 1 if versions else 0
         arrived_at = max(self._now + len(self._rows), family[-1].arrived_at + 1 if family else 0)
-        row = Row(
-            sent.person, sent.identity, version, arrived_at, Stored(outcome, newest, under_alias)
-        )
+        row = Row(sent.person, sent.identity, version, arrived_at, Stored(outcome, newest))
         family.append(row)
         self._rows.append(row)
         return fate
-
-
-def _is_exposed(unit: Unit, by: int | None = None) -> bool:
-    return unit.variant != UNEXPOSED and (by is None or unit.exposed_at <= by)
 
 
 def _contradicts(outcome: SharedOutcome, earlier: Sequence[SharedOutcome]) -> bool:
@@ -251,7 +246,6 @@ class EarlierOutcomes:
         for person, _, version, at, stored in outcomes.of_people(self._connection, sorted(people)):
             if (
                 stored.newest_reader >= experiment.registered_at
-                and experiment.id not in stored.under_alias
                 # One past the limit, so that the ledger reports it.
                 and len(found[person]) <= MAX_VALUES_A_UNIT
                 and isinstance(entry := entry_of(experiment.intake, stored.outcome, at), Entry)
@@ -259,6 +253,13 @@ class EarlierOutcomes:
                 found[person].append((at, version, person, entry))
         ordered = sorted(chain.from_iterable(found.values()), key=lambda each: each[:3])
         return [each[2] for each in ordered], [each[3] for each in ordered]
+
+
+def people_of(connection: Connection, work: Work, persons: Persons) -> People:
+    def stored(keys: set[bytes]) -> tuple[list[bytes], list[Entry]]:
+        return EarlierOutcomes(connection, work.experiment, set(keys))(keys)
+
+    return People(work.ledger, persons, stored)
 
 
 def follow_sources(connection: Connection, experiment: Experiment, head: Head) -> None:

@@ -11,7 +11,8 @@ from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import MOST_BACKLOG, Work
 from peekproof.looks.results import History
 from peekproof.service.actor import signed
-from peekproof.service.sharing import EarlierOutcomes
+from peekproof.service.sharing import EarlierOutcomes, people_of
+from peekproof.service.subscriptions import takes_loose_values
 from peekproof.store import controls, journal, outcomes
 from peekproof.store.bulk import Writes
 from peekproof.store.journal import Snapshot
@@ -19,6 +20,7 @@ from peekproof.store.unit_rows import save_units
 from peekproof.store.units import UnitStore
 from peekproof.timing import Clock, from_micros
 from peekproof.units.effects import Effects
+from peekproof.units.links import Persons
 from peekproof.units.records import Head
 from peekproof.verdicts.notices import Headline, notices_of
 from peekproof.verdicts.status import Status
@@ -114,6 +116,12 @@ class Transaction:
                 self.works[experiment].ledger.earlier = EarlierOutcomes(
                     self.connection, experiment, own
                 )
+
+    def route_people(self, persons: Persons) -> None:
+        """Has the ledgers treat each person's ids as one unit."""
+        for experiment in filter(takes_loose_values, self.ready):
+            work = self.works[experiment]
+            work.ledger.route = people_of(self.connection, work, persons).record
 
     def save(self) -> None:
         done = [(self.rows[e], w, w.command) for e, w in self.works.items() if w.command]

@@ -6,8 +6,6 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from peekproof.design.registration import Registration
-from peekproof.units.ledger import Ledger
-from peekproof.units.records import UNEXPOSED
 
 _BUCKETS = 10_000
 _PLACES = [number / _BUCKETS for number in range(_BUCKETS)]
@@ -52,11 +50,6 @@ def _buckets_taken(shares: tuple[float, ...], traffic: float) -> list[int]:
 def variant_at(registration: Registration, traffic: float, place: float) -> int | None:
     ranges = enumerate(ranges_of(registration, traffic))
     return next((variant for variant, (start, end) in ranges if start <= place < end), None)
-
-
-def exposed_variant(ledger: Ledger, key: bytes) -> int | None:
-    unit = ledger.units.get(key)
-    return None if unit is None or unit.variant == UNEXPOSED else unit.variant
 
 
 def _fnv1a(text: str) -> int:

@@ -3,10 +3,10 @@
 from collections import defaultdict
 
 from peekproof.engine.experiment import Experiment
-from peekproof.store import journal
+from peekproof.store import aliases, journal
 from peekproof.store.database import Database
 from peekproof.store.units import UnitStore
-from peekproof.units.records import UNEXPOSED
+from peekproof.units.people import unit_for
 
 Lookup = tuple[list[Experiment], bytes]
 """Some experiments, and a unit's key."""
@@ -21,18 +21,19 @@ class Enrolments:
         self._database, self._units = database, UnitStore()
 
     def find(self, lookups: list[Lookup]) -> Variants:
-        keys = defaultdict[int, list[bytes]](list)
-        for experiments, key in lookups:
-            for experiment in experiments:
-                keys[experiment.id].append(key)
         with self._database.read() as connection:
+            persons = aliases.persons_of(connection, (key for _, key in lookups))
+            keys = defaultdict[int, list[bytes]](list)
+            for experiments, key in lookups:
+                for experiment in experiments:
+                    keys[experiment.id] += persons.get(key, (key,))
             rows = journal.read_heads(connection, list(keys)).values()
             self._units.follow(connection, rows)
             wanted = {row.experiment: (row.head.units, keys[row.experiment]) for row in rows}
             found = self._units.load(connection, wanted)
         return {
-            (experiment, key): unit.variant
-            for experiment, units in found.items()
-            for key, unit in units.items()
-            if unit.variant != UNEXPOSED
+            (e.id, key): found[e.id][first].variant
+            for experiments, key in lookups
+            for e in experiments
+            if (first := unit_for(key, persons.get(key, (key,)), found.get(e.id, {})))
         }

@@ -1,6 +1,7 @@
 """Changes what an experiment serves, and the registration of one that has had no unit."""
 
 import asyncio
+from collections.abc import Collection
 from functools import partial
 from typing import TypedDict
 
@@ -47,17 +48,20 @@ class Steering:
         await self._writer.transact(lambda c: self._serve(c, experiment, change))
         await self._board.refresh()
 
-    async def erase(self, unit: str) -> list[str]:
-        """Takes the unit out of all overrides. Returns the keys of the experiments that had it."""
+    async def erase(self, keys: Collection[bytes]) -> list[str]:
+        """Takes units out of all overrides. Returns the keys of the experiments that had any."""
+
+        def without(overrides: controls.Overrides) -> controls.Overrides:
+            return {unit: own for unit, own in overrides.items() if unit_key(unit) not in keys}
 
         def erase(connection: Connection, experiment: Experiment) -> None:
             journal.lock_heads(connection, [experiment.id])
-            overrides = controls.overrides(connection, experiment.id)
-            overrides.pop(unit, None)
+            overrides = without(controls.overrides(connection, experiment.id))
             self._serve(connection, experiment, ServingChange(overrides=overrides))
 
         await self._board.read()
-        naming = [flag.experiment for flag in self._board.flags.values() if unit in flag.overrides]
+        flags = self._board.flags.values()
+        naming = [flag.experiment for flag in flags if without(flag.overrides) != flag.overrides]
         for experiment in naming:
             await self._writer.transact(partial(erase, experiment=experiment))
         await self._board.refresh()

@@ -15,6 +15,7 @@ from sqlalchemy import Connection, select, update
 from peekproof.store import codec, journal
 from peekproof.store.tables import log
 from peekproof.units.commands import Command, Events
+from peekproof.units.records import EVENT_IDS
 
 
 class _Opening(Struct, array_like=True):
@@ -52,5 +53,5 @@ class Mentions:
                 events: Events = codec.unpack(blob, Command)
                 for unit, entry in zip(events.units, events.entries, strict=True):
                     if unit == self.unit and entry.id is not None:
-                        entry.id = new_ids[entry.id]
+                        entry.id = new_ids[entry.id % EVENT_IDS]
                 connection.execute(update(log).where(*row).values(command=codec.pack(events)))

@@ -23,8 +23,6 @@ class Stored(Struct, array_like=True, omit_defaults=True, gc=False):
     outcome: SharedOutcome
     newest_reader: int
     """When the newest experiment that read it was registered. Later ones never see it."""
-    under_alias: list[int] = []
-    """The experiments that gave it to the person's anonymous id."""
 
 
 class Row(NamedTuple):
@@ -85,8 +83,8 @@ def of_people(connection: Connection, people: Sequence[bytes]) -> Iterator[Row]:
         yield Row(people[at], identity, version, arrived_at, _decode(body))
 
 
-def erase(connection: Connection, person: bytes) -> None:
-    connection.execute(delete(outcomes).where(outcomes.c.person == person))
+def erase(connection: Connection, keys: Collection[bytes]) -> None:
+    connection.execute(delete(outcomes).where(outcomes.c.person.in_(keys)))
 
 
 def page_after(connection: Connection, person: bytes) -> tuple[bytes | None, int | None]:

@@ -137,6 +137,15 @@ memberships = Table(
     sqlite_with_rowid=False,
 )
 
+# An id that has a link. A person's own id holds all of their `ids`, and each other holds that one.
+aliases = Table(
+    "aliases",
+    metadata,
+    Column("id", LargeBinary, primary_key=True),
+    Column("ids", LargeBinary, nullable=False),
+    sqlite_with_rowid=False,
+)
+
 # The latest time that each value or track event has had, for the experiments registered by then.
 sources = Table(
     "sources",

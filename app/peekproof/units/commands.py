@@ -10,8 +10,9 @@ from peekproof.timing import from_micros
 from peekproof.units.effects import Count
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import Ledger
+from peekproof.units.merges import merge
 from peekproof.units.pauses import pauses_of
-from peekproof.units.records import Entry, Served, Unit
+from peekproof.units.records import Entry, Merge, Served, Unit
 from peekproof.units.totals import RETRACTABLE_POSTS, capped_of, counts_of, new_totals, question
 
 CLOSINGS_AT_ONCE = 5000
@@ -55,21 +56,29 @@ class Events(_Command):
     rejected: int = 0
     reason: str = ""
     near_misses: dict[str, str] = {}
+    merges: list[Merge] = []
 
     @classmethod
     def of(cls, ledger: Ledger) -> Self | None:
         """What the ledger has recorded."""
-        if not (ledger.entries or ledger.rejected or ledger.near_misses):
+        if not (ledger.entries or ledger.rejected or ledger.near_misses or ledger.merges):
             return None
         reason = ledger.head.last_rejection if ledger.rejected else ""
-        return cls(ledger.numbers, ledger.entries, ledger.rejected, reason, ledger.near_misses)
+        events = ledger.numbers, ledger.entries
+        return cls(*events, ledger.rejected, reason, ledger.near_misses, ledger.merges)
 
     @property
     def keys(self) -> list[bytes]:
-        return [number.to_bytes(8) for number in self.units]
+        return [number.to_bytes(8) for number in (*self.units, *(m.unit for m in self.merges))]
 
     def apply(self, ledger: Ledger, stored: StoredUnits) -> Self | None:
-        ledger.record(self.keys, self.entries)
+        keys, done = self.keys, 0
+        for key, change in zip(keys[len(self.units) :], self.merges, strict=True):
+            end = min(max(change.after, done), len(self.units))
+            ledger.record(keys[done:end], self.entries[done:end])
+            merge(ledger, key, change.kind, change.doubted)
+            done = end
+        ledger.record(keys[done : len(self.units)], self.entries[done:])
         if self.rejected:
             ledger.reject(self.rejected, self.reason)
         ledger.note_near_misses(self.near_misses)

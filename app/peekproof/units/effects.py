@@ -26,6 +26,12 @@ class Count(StrEnum):
     MOVED_AFTER_STOP = "moved"
     UPGRADED = "upgraded"
     RETRACTED = "retracted"
+    LINKED = "linked"
+    DOUBTED = "doubted"
+    APART = "apart"
+
+    # This is counted for each counter that a merge lowers.
+    TAKEN_BACK = "taken back"
 
     # These are counted for each named value, by its position.
     HEARD = "heard"

@@ -9,7 +9,7 @@ from peekproof.units import horizons
 from peekproof.units.effects import Count, Counter, Effects, OutcomeLists
 from peekproof.units.layout import Layout
 from peekproof.units.pauses import screened
-from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
+from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Merge, Unit
 
 MAX_VALUES_A_UNIT = 20_000
 OVERFLOW = f"The unit already has {MAX_VALUES_A_UNIT:,} windowed values, which is the limit."
@@ -49,6 +49,9 @@ class Ledger:
         """The events that changed something. Their units are `numbers`."""
         self.earlier: Callable[[Iterable[bytes]], tuple[list[bytes], list[Entry]]] | None = None
         """Gives, once, the events of new units that were stored before the experiment knew them."""
+        self.route: Callable[[Sequence[bytes], Iterable[Entry]], list[Fate]] | None = None
+        """Takes over `record` where some of the keys are one person's."""
+        self.merges: list[Merge] = []
         self.rejected = 0
         self.near_misses: dict[str, str] = {}
         self.mended = head.upgraded or not layout.older
@@ -70,8 +73,12 @@ class Ledger:
 
     def record(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """Applies events in order. One that changes nothing leaves no trace: retries are safe."""
+        return (self.route or self.record_as_named)(keys, entries)
+
+    def record_as_named(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
+        """Each key is a unit of its own."""
         if self.earlier and (earlier := self.earlier(keys))[0]:
-            self.record(*earlier)
+            self.record_as_named(*earlier)
         head, units, effects, apply = self.head, self.units, self.effects, self._apply
         running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         numbers, logged, fates = self.numbers, self.entries, []
@@ -122,6 +129,17 @@ class Ledger:
             new = {name: miss for name, miss in found.items() if name not in self.head.near_misses}
             self.head.near_misses |= new
             self.near_misses |= new
+
+    def take_out(self, unit: Unit) -> None:
+        """Takes an exposed unit, of which no final value has been analysed, out of its cohort."""
+        if unit.exposed_at:
+            self._list(self.effects.exposures, unit, -1)
+
+    def note_merge(self, key: bytes, merge: Merge) -> None:
+        self.merges.append(merge)
+        self.effects.steps += 1
+        if merge.unit < self._stored:
+            self.changed[key] = self.units[key]
 
     def announce(self, counter: Counter) -> None:
         """Tells the analysis of a command, in a step of its own."""
@@ -227,6 +245,9 @@ class Ledger:
         rows.time.append(unit.exposed_at)
         rows.sign.append(sign)
         rows.segments += unit.segments or self._no_segments
+
+    def count(self, counter: Counter, variant: int) -> None:
+        self._mark(counter, variant)
 
     def _mark(self, counter: Counter, variant: int) -> None:
         self.effects.marks[counter].append(self.effects.steps * self._width + variant)

@@ -10,6 +10,8 @@ State = Literal["running", "stopped", "archived"]
 
 UNEXPOSED = -1
 NEVER = 2**62
+EVENT_IDS = 2**56
+"""A unit tells its events apart by their ids' remainders by this."""
 
 Pauses = dict[int, list[tuple[int, int]]]
 """For each treatment, the start and end of each time that its comparison has been paused."""
@@ -66,6 +68,27 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """For such a unit, what those values come to for each metric, where that is known."""
     contradicted: tuple[int, ...] = ()
     """The values of which it was sent two."""
+    linked: bool = False
+    """Whether it stands for a person who has several ids."""
+    merged: bool = False
+    """Whether another of its person's units stands for it."""
+    apart: bool = False
+    """Whether it would have been merged, had it not been analysed."""
+    doubted: bool = False
+    """Whether it has been counted as a second exposure that signing in revealed."""
+
+
+MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]
+
+
+class Merge(Struct, omit_defaults=True):
+    """A change that a link made to a unit, `after` so many of its command's events."""
+
+    after: int
+    unit: int
+    kind: MergeKind
+    doubted: int = UNEXPOSED
+    """The variant against which the health check counts it, if it does."""
 
 
 class Served(Struct, array_like=True, frozen=True):

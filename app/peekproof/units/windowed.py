@@ -28,6 +28,9 @@ class WindowedLedger(IndependentLedger):
         self._notes: Notes = defaultdict(dict)
         self._moving = False
 
+    def take_out(self, unit: Unit) -> None:
+        self._place(unit, _OUT)
+
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         self._moving = unit.variant == UNEXPOSED or self._moves(unit, entry)
         if self._moving and unit.variant != UNEXPOSED:

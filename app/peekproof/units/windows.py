@@ -15,6 +15,8 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
     Ties go by the order of exposure. By number, buyers would be analysed first whenever purchases
     had been sent before exposures, and the estimate at a decision would be biased.
     """
+    if unit.variant == UNEXPOSED and unit.merged:
+        return None, None, None
     if unit.variant == UNEXPOSED:
         return None, unit.arrived_at + WAIT_FOR_EXPOSURE, -unit.number
     if not layout.closes_units or unit.closed == len(layout.windows):

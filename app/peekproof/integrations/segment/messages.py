@@ -16,12 +16,13 @@ _Id = Annotated[str, Meta(max_length=256)] | int | None
 
 
 class Message(Struct, rename="camel", gc=False):
-    """A Segment call. Only `track` calls are read, and only these fields of them."""
+    """A Segment call. Only these fields are read, and of any but a `track` only the ids."""
 
     type: str = "track"
     event: str | None = None
     user_id: _Id = None
     anonymous_id: _Id = None
+    previous_id: _Id = None
     message_id: _Id = None
     properties: dict[str, Any] | None = None
     timestamp: datetime | None = None
@@ -110,7 +111,8 @@ def _parse_leniently(body: bytes) -> Any:
 def _message(item: Any) -> Message:
     try:
         message = msgspec.convert(with_seconds(item, *_TIMES), Message)
-        msgspec.json.encode([message.user_id, message.anonymous_id, message.message_id])
+        ids = message.user_id, message.anonymous_id, message.previous_id, message.message_id
+        msgspec.json.encode(ids)
     except msgspec.ValidationError as error:
         flaw = sys.intern(f"{error!s:.300}.")
     except UnicodeError:

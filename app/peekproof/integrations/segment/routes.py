@@ -92,7 +92,6 @@ async def _take(request: Request) -> Response:
                     "Send an API key as the body's `writeKey`, or in the header `Authorization`."
                 )
             can_ingest.check(await service.access.role_of(secret))
-        subscriptions, unreadable = await service.subscriptions(), service.reader.unreadable
-        receipt = await track(service.ingestion, subscriptions, unreadable, body)
+        receipt = await track(service, body)
     reply = {"success": True, **msgspec.structs.asdict(receipt)}
     return Response(msgspec.json.encode(reply), media_type="application/json")

@@ -70,10 +70,9 @@ def share_out(
             yield viewed, index, event
         if subscribers:
             person = unit_key(event.unit)
-            alias = unit_key(message.anonymous_id) if message.anonymous_id else None
             id = None if event.id is None else event_id(person, event.id)
             outcome = SharedOutcome(_amounts(subscriptions, message), event.time, id, message.event)
-            yield from request.share(index, person, alias, outcome, subscribers)
+            yield from request.share(index, person, outcome, subscribers)
 
 
 def _viewed(subscriptions: Subscriptions, message: Message) -> Experiment | None:

@@ -1,0 +1,55 @@
+"""The links between ids. Each row is found by its own id, so the table needs no other index."""
+
+from collections.abc import Collection, Iterable
+
+from sqlalchemy import Connection, delete
+
+from peekproof.store import bulk
+from peekproof.store.tables import aliases
+from peekproof.units.links import Person
+
+_KEY_BYTES = 16
+
+
+def exist(connection: Connection) -> bool:
+    return connection.exec_driver_sql("SELECT 1 FROM aliases LIMIT 1").first() is not None
+
+
+def persons_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Person]:
+    """Those of the ids that have a link, and those people's other ids."""
+    rows = _rows(connection, set(keys))
+    # Twice only where, with no lock held, a person joins another in between.
+    while more := _rows(connection, {ids[:_KEY_BYTES] for ids in rows.values()}.difference(rows)):
+        rows |= more
+    persons: dict[bytes, Person] = {}
+    for key, ids in rows.items():
+        if ids.startswith(key):
+            person = tuple(ids[at : at + _KEY_BYTES] for at in range(0, len(ids), _KEY_BYTES))
+            persons.update(dict.fromkeys(person, person))
+    return persons
+
+
+def save(connection: Connection, persons: Iterable[Person]) -> None:
+    rows = []
+    for person in persons:
+        rows += [(person[0], b"".join(person)), *((key, person[0]) for key in person[1:])]
+    writes = bulk.Writes(connection)
+    writes.insert(aliases, sorted(rows), replace=True)
+    writes.send()
+
+
+def ids_of(connection: Connection, key: bytes) -> Person:
+    return persons_of(connection, [key]).get(key, (key,))
+
+
+def erase(connection: Connection, person: Person) -> bool:
+    """Does nothing, and returns False, if the person has gained an id since they were read."""
+    if whole := set(ids_of(connection, person[0])).issubset(person):
+        connection.execute(delete(aliases).where(aliases.c.id.in_(person)))
+    return whole
+
+
+def _rows(connection: Connection, keys: Collection[bytes]) -> dict[bytes, bytes]:
+    sought = sorted(keys)
+    rows = bulk.select_by_key(connection, "ids", "aliases WHERE aliases.id = {key}", sought)
+    return {sought[at]: ids for at, ids in rows}

@@ -1,0 +1,133 @@
+"""Whether a variant that only makes people sign in can win: python -m benchmarks.aliases
+
+People visit a shop for two weeks. Green doubles the chance of signing in, and unless a cell has a
+`lift` changes nothing else. Each day's events and links reach the engine in a random order.
+"""
+
+import argparse
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from itertools import groupby
+from random import Random
+
+from peekproof.design.registration import Registration
+from peekproof.engine.engine import Engine
+from peekproof.engine.work import new_experiment
+from peekproof.planning.plan import freeze
+from peekproof.timing import DAY, from_micros
+from peekproof.units.event import Event
+from peekproof.units.links import Alias
+
+START = 20_003 * DAY
+DAYS, PEOPLE, WINDOW_DAYS = 14, 3000, 2
+VARIANTS = ["control", "green"]
+BUYS = 0.2
+
+Step = tuple[float, Event | Alias]
+"""What happens, after its time in days."""
+
+
+@dataclass(frozen=True)
+class Shop:
+    signs_in: tuple[float, float] = (0.3, 0.6)
+    again: str | None = None
+    """The variant in which a user is exposed on signing in: "same", or "hashed" afresh."""
+    devices: float = 0
+    """The share of people who come back on a second device, as a new visitor."""
+    known: float = 0
+    """The share of people who are first exposed as a user, and come back as a visitor."""
+    elsewhere: float = 0
+    """The chance that a user also buys where no visitor's id is seen, as in an app."""
+    lift: float = 0
+    linked: bool = True
+
+    def run(self, seed: int) -> set[str]:
+        """What someone who reads the status every morning is told, on some day or other."""
+        random, engine, days = Random(seed), _engine(), defaultdict(list)
+        for person in range(PEOPLE):
+            for time, step in self._person(random, str(person)):
+                days[int(time)].append(step)
+        told = set()
+        for day in range(DAYS + WINDOW_DAYS + 1):
+            now, steps = START + (day + 1) * DAY, days[day]
+            # Links and events take turns, twice.
+            turns = sorted((random.randrange(2), type(s) is Alias, n) for n, s in enumerate(steps))
+            for _, turn in groupby(turns, lambda each: each[:2]):
+                part = [steps[number] for *_, number in turn]
+                random.shuffle(part)
+                if type(part[0]) is Event:
+                    engine.send(engine.experiment.intake.read(part, now), now)
+                elif self.linked:
+                    engine.link([alias.link for alias in part], now)
+            engine.settle(now, now)
+            status = engine.status
+            told |= {status.verdict, *(c.check for c in status.health if c.state == "warn")}
+        return told
+
+    def _person(self, random: Random, user: str) -> Iterator[Step]:
+        time, kind = random.random() * DAYS, random.random()
+        if kind < self.known:
+            yield _exposure(user, random.randrange(2), time)
+        else:
+            yield from self._visit(random, user, f"{user}-laptop", time)
+        if kind < self.known + self.devices:
+            yield from self._visit(random, user, f"{user}-phone", time + random.random())
+        if random.random() < self.elsewhere:
+            yield _order(user, time + random.random())
+
+    def _visit(self, random: Random, user: str, visitor: str, time: float) -> Iterator[Step]:
+        variant, buyer = random.randrange(2), visitor
+        yield _exposure(visitor, variant, time)
+        if random.random() < self.signs_in[variant]:
+            yield time + 0.01, Alias(buyer := user, visitor)
+            if self.again:
+                shown = variant if self.again == "same" else random.randrange(2)
+                yield _exposure(user, shown, time + 0.02)
+        if random.random() < BUYS * (1 + self.lift * variant):
+            yield _order(buyer, time + 0.03 + random.random() / 2)
+
+
+def _exposure(unit: str, variant: int, time: float) -> Step:
+    return time, Event(unit, VARIANTS[variant], time=from_micros(START + int(time * DAY)))
+
+
+def _order(unit: str, time: float) -> Step:
+    return time, Event(unit, None, {"bought": 1}, from_micros(START + int(time * DAY)))
+
+
+def _engine() -> Engine:
+    metric = {"key": "bought", "type": "binary", "window": f"P{WINDOW_DAYS}D"}
+    plan = {"key": "shop", "variants": VARIANTS, "sample_size": PEOPLE - 100, "metrics": [metric]}
+    return Engine(new_experiment(*freeze(Registration.model_validate(plan)), START), history=False)
+
+
+CELLS = {
+    "one device": Shop(),
+    "same variant again": Shop(again="same"),
+    "hashed again": Shop(again="hashed"),
+    "two devices": Shop(devices=0.2),
+    "two devices, like sign-ins": Shop(signs_in=(0.45, 0.45), devices=0.2),
+    "user, then visitor": Shop(known=0.1),
+    "buys elsewhere": Shop(elsewhere=0.05),
+    "true gain": Shop(again="same", lift=0.25),
+}
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--only", default="", help="A part of the cells' names.")
+    parser.add_argument("--unlinked", action="store_true", help="Send no aliases.")
+    arguments = parser.parse_args()
+    for name, cell in CELLS.items():
+        if arguments.only in name:
+            shop, tally = replace(cell, linked=not arguments.unlinked), Counter[str]()
+            for told in map(shop.run, range(arguments.runs)):
+                tally.update(told)
+            shown = ("better", "worse", "invalid", "aliases")
+            print(f"{name}:", *(f"{n} {tally[n] / arguments.runs:.3f}" for n in shown), flush=True)
+
+
+if __name__ == "__main__":
+    main()

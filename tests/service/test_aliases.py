@@ -1,0 +1,207 @@
+"""A person with several ids is one unit, in whatever order their events and links arrive."""
+
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from random import Random
+
+import msgspec
+import pytest
+
+from peekproof.audit.verify import verify
+from peekproof.design.registration import Registration
+from peekproof.engine.engine import Engine
+from peekproof.engine.work import new_experiment
+from peekproof.files.json_events import read_json_events
+from peekproof.planning.plan import freeze
+from peekproof.service import linking
+from peekproof.service.recorder import Job
+from peekproof.store import memberships, tables
+from peekproof.timing import DAY, to_micros
+from peekproof.units.links import MOST_IDS, TAKEN, TOO_MANY, Alias, join
+from peekproof.units.records import Fate
+from tests.live import PURCHASE, REVENUE, START, Rig, at, health, plan
+from tests.service.test_sharing import DAILY, order, revenue, rows, share
+
+VARIANTS = ("control", "green")
+BOUGHT = PURCHASE | {"window": "PT9H", "field": "revenue"}
+
+
+def link(rig, *pairs, among=()):
+    """Each pair is a user and a visitor."""
+    links = [Alias(*pair).link for pair in pairs]
+    experiments = {each.experiment.id: each.experiment for each in among or [rig]}
+    while not (fates := linking.record(rig.recorder, links, experiments)):
+        pass
+    return fates
+
+
+def exposure(unit, variant="green", **time):
+    return {"unit": unit, "variant": variant, "time": at(**time)}
+
+
+def story(random, name):
+    """What some people do, shuffled and with repeats, and each variant's true figures."""
+    steps, truth = [], {variant: [0, 0, 0] for variant in VARIANTS}
+    for person in range(60):
+        ids = [f"{name}-{person}-{n}" for n in range(random.choice([1, 2, 2, 3, 4]))]
+        # A chain or a star: each id was one of those before it.
+        steps += [("link", (random.choice(ids[:n]), ids[n])) for n in range(1, len(ids))]
+        variants = {id: random.choice(VARIANTS) for id in ids}
+        minutes = random.sample(range(1800), random.choice([0, 1, 1, 2, 3, 5]))
+        seen = sorted((minute, random.choice(ids)) for minute in minutes)
+        steps += [("own", exposure(id, variants[id], minutes=minute)) for minute, id in seen]
+        # One person has more values than a unit's row holds.
+        orders = [
+            (random.randrange(3000), random.choice([1, 5, 20]))
+            for _ in range(random.choice([0, 1, 2, 4]) if person else 330)
+        ]
+        for number, (minute, amount) in enumerate(orders):
+            sent = order(random.choice(ids), number, amount, minutes=minute)
+            steps.append((random.choice(["own", "shared"]), sent))
+        if seen:
+            start, first = seen[0]
+            figures = truth[variants[first]]
+            figures[0] += 1
+            figures[1] += sum(amount for minute, amount in orders if 0 <= minute - start < 1440)
+            figures[2] += any(0 <= minute - start < 540 for minute, _ in orders)
+    steps += random.choices(steps, k=len(steps) // 4)
+    random.shuffle(steps)
+    return steps, truth
+
+
+def totals(status):
+    """Each variant's units, revenue and buyers."""
+    found = {}
+    for variant, arm in zip(VARIANTS, ("control", "treatment"), strict=True):
+        shown = [result[arm]["observed"] or result[arm] for result in status["results"]]
+        assert {own["n"] for own in shown} == {status["units"][variant]}
+        found[variant] = [shown[0]["n"], *(round(own["n"] * own["mean"], 6) for own in shown)]
+    return found
+
+
+def of_kind(steps, wanted):
+    return [step for kind, step in steps if kind == wanted]
+
+
+@pytest.mark.parametrize(("seed", "version"), [(0, 3), (2, 2)])
+def test_any_order_of_arrival_gives_each_person_once(register, seed, version, monkeypatch):
+    monkeypatch.setattr(memberships, "_PAGE", 7)
+    random, rig = Random(seed), register(DAILY, BOUGHT, version=version)
+    steps, truth = story(random, rig.experiment.key)
+    replicas = [rig, rig.replica()]
+    rig.clock.set(days=3)
+
+    def send(part):
+        if pairs := of_kind(part, "link"):
+            assert set(link(random.choice(replicas), *pairs)) <= {Fate.ACCEPTED, Fate.DUPLICATE}
+        share(random.choice(replicas), of_kind(part, "shared"), [rig])
+        random.choice(replicas).send(of_kind(part, "own"))
+
+    for start in range(0, len(steps), 25):
+        rig.clock.now += 1000
+        send(steps[start : start + 25])
+    send(steps)
+    seq = rig.reader.view(rig.experiment).seq
+    send(steps)
+    assert rig.reader.view(rig.experiment).seq == seq
+    rig.advance(days=30)
+    assert totals(rig.status) == truth
+    assert rig.status["pipeline"]["waiting_units"] == 0
+    assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_so_does_an_engine_in_memory(seed):
+    experiment = new_experiment(*freeze(Registration(**plan(DAILY, BOUGHT))), to_micros(START))
+    random, engine, now = Random(seed), Engine(experiment), experiment.registered_at + 3 * DAY
+    steps, truth = story(random, "p")
+    for start in range(0, len(steps), size := random.choice([1, 7, 100])):
+        part = steps[start : start + size]
+        engine.link([Alias(*pair).link for pair in of_kind(part, "link")], now)
+        sent = msgspec.json.encode([step for kind, step in part if kind != "link"])
+        engine.send(experiment.intake.read(read_json_events(sent), now), now)
+    engine.advance(now + 30 * DAY)
+    assert totals(engine.status.model_dump(mode="json")) == truth
+
+
+def test_a_shared_device_joins_no_two_users_and_a_chain_has_an_end():
+    persons = {}
+
+    def fate(unit, was):
+        return join(persons, Alias(unit, was).link)
+
+    assert [fate("ann", "tablet"), fate("bob", "tablet")] == [Fate.ACCEPTED, TAKEN]
+    assert {fate("ann", "tablet"), fate("tablet", "ann"), fate(7, "7")} == {Fate.DUPLICATE}
+    chain = [fate(n + 1, n) for n in range(MOST_IDS + 1)]
+    assert chain == [Fate.ACCEPTED] * (MOST_IDS - 1) + [TOO_MANY, Fate.ACCEPTED]
+    assert max(map(len, persons.values())) == MOST_IDS
+
+
+def test_what_came_with_a_link_is_no_covariate_and_no_segment(register, key):
+    """Only those who sign in would have them, and signing in may be the variant's doing."""
+    rig = register(DAILY | {"covariate": "before"}, segments={"plan": ["paid"]})
+    known = {"values": {"before": 9}, "segments": {"plan": "paid"}}
+    rig.send([{"unit": f"{key}-u"} | known, exposure(f"{key}-v")])
+    link(rig, (f"{key}-u", f"{key}-v"))
+    rig.send([exposure(f"{key}-u", hours=1) | known, order(f"{key}-u", hours=2)])
+    events = [e for line in rig.export() for e in msgspec.json.decode(line).get("events", ())]
+    (kept,) = {event["unit"] for event in events if "variant" in event}
+    own = str([event for event in events if event["unit"] == kept])
+    assert ("revenue" in own, "before" in own, "paid" in own) == (True, False, False)
+    assert revenue(rig) == 5
+
+
+def test_a_final_value_follows_the_link_but_is_never_taken_back(register, key):
+    rig, ids = register(REVENUE), [f"{key}-{n}" for n in range(6)]
+
+    def final(unit, amount, variant=None):
+        return {"unit": ids[unit], "variant": variant, "values": {"revenue": amount}}
+
+    rig.send([{"unit": ids[unit], "variant": "green"} for unit in (1, 3)])
+    rig.send([final(0, 1), final(2, 2, "green"), final(5, 4, "green"), final(4, 8, "green")])
+    link(rig, ids[0:2], ids[2:4], ids[4:6])
+    arm = rig.status["results"][0]["treatment"]
+    assert (rig.status["units"]["green"], arm["n"], arm["mean"]) == (4, 4, 15 / 4)
+    assert health(rig.status) == {"aliases": "warn"}
+    assert rig.send([final(1, 1), final(3, 2), final(4, 8, "green")]) == ["duplicate"] * 3
+    assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+def test_a_link_after_a_stop_still_brings_the_outcomes(register, key):
+    rig, user, visitor = register(DAILY), f"{key}-u", f"{key}-v"
+    rig.send([exposure(visitor)])
+    share(rig, [order(user, 1, 1)], [rig])
+    rig.stop()
+    link(rig, (user, visitor))
+    share(rig, [order(user, 2, 2)], [rig])
+    assert rig.send([order(user, 3, 4), exposure(user, hours=1)]) == ["accepted", "duplicate"]
+    assert (revenue(rig), rig.status["units"]["green"]) == (7, 1)
+
+
+def test_a_contradiction_of_a_value_that_was_handed_over_verifies(register, key):
+    rig, user, visitor = register(DAILY), f"{key}-u", f"{key}-v"
+    rig.send([exposure(visitor), order(user)])
+    link(rig, (user, visitor))
+    assert rig.send([order(user, amount=6)]) == ["conflict"]
+    assert revenue(rig) == 5
+    assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+def test_a_link_and_an_exposure_that_race_find_each_other(database):
+    rig = Rig.register(database, DAILY)
+    other, has_looked, overtaken = rig.replica(), threading.Event(), threading.Event()
+    share(rig, [order("ann")])
+    job = rig.job([exposure("tablet")])
+
+    def linger(ledger):
+        job.apply(ledger)
+        has_looked.set()
+        overtaken.wait(0.5)
+
+    with ThreadPoolExecutor(1) as pool:
+        leading = pool.submit(rig.recorder.record, [Job(job.experiment, job.keys, linger)])
+        assert has_looked.wait(30)
+        link(other, ("ann", "tablet"))
+        overtaken.set()
+        leading.result()
+    assert (revenue(rig), rows(database, tables.aliases)) == (5, 2)
