@@ -185,7 +185,7 @@ def _place(time: int, key: bytes, person: Person) -> tuple[int, bool, bytes]:
 
 def _is_analysed(layout: Layout, unit: Unit) -> bool:
     """Whether a look may hold a final value of its. Only a value so far can be taken back."""
-    final = (recipe.outcomes for recipe in layout.recipes if not recipe.window)
+    final = (recipe.outcomes for recipe in layout.recipes if not recipe.end)
     return unit.variant != UNEXPOSED and (
         unit.closed > 0 or any(all(at in unit.finals for at in own) for own in final)
     )
