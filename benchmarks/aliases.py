@@ -1,7 +1,10 @@
 """Whether a variant that only makes people sign in can win: python -m benchmarks.aliases
 
 People visit a shop for two weeks. Green doubles the chance of signing in, and unless a cell has a
-`lift` changes nothing else. Each day's events and links reach the engine in a random order.
+`lift` changes nothing else. Keen people are likelier both to sign in and to buy, so those who sign
+in are unlike the rest, and unlike between the variants.
+
+Each day's events and links reach the engine in a random order.
 """
 
 import argparse
@@ -9,7 +12,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from itertools import groupby
+from math import sqrt
 from random import Random
+from statistics import fmean, stdev
 
 from peekproof.design.registration import Registration
 from peekproof.engine.engine import Engine
@@ -42,8 +47,8 @@ class Shop:
     lift: float = 0
     linked: bool = True
 
-    def run(self, seed: int) -> set[str]:
-        """What someone who reads the status every morning is told, on some day or other."""
+    def run(self, seed: int) -> tuple[set[str], float]:
+        """What someone who reads the status every morning is ever told, and the last difference."""
         random, engine, days = Random(seed), _engine(), defaultdict(list)
         for person in range(PEOPLE):
             for time, step in self._person(random, str(person)):
@@ -63,28 +68,34 @@ class Shop:
             engine.settle(now, now)
             status = engine.status
             told |= {status.verdict, *(c.check for c in status.health if c.state == "warn")}
-        return told
+        result = status.results[0]
+        control, green = (
+            (arm.observed or arm).mean or 0 for arm in (result.control, result.treatment)
+        )
+        return told, green - control
 
     def _person(self, random: Random, user: str) -> Iterator[Step]:
-        time, kind = random.random() * DAYS, random.random()
+        time, kind, keen = random.random() * DAYS, random.random(), random.random()
         if kind < self.known:
             yield _exposure(user, random.randrange(2), time)
         else:
-            yield from self._visit(random, user, f"{user}-laptop", time)
+            yield from self._visit(random, user, f"{user}-laptop", time, keen)
         if kind < self.known + self.devices:
-            yield from self._visit(random, user, f"{user}-phone", time + random.random())
+            yield from self._visit(random, user, f"{user}-phone", time + random.random(), keen)
         if random.random() < self.elsewhere:
             yield _order(user, time + random.random())
 
-    def _visit(self, random: Random, user: str, visitor: str, time: float) -> Iterator[Step]:
+    def _visit(
+        self, random: Random, user: str, visitor: str, time: float, keen: float
+    ) -> Iterator[Step]:
         variant, buyer = random.randrange(2), visitor
         yield _exposure(visitor, variant, time)
-        if random.random() < self.signs_in[variant]:
+        if keen > 1 - self.signs_in[variant]:
             yield time + 0.01, Alias(buyer := user, visitor)
             if self.again:
                 shown = variant if self.again == "same" else random.randrange(2)
                 yield _exposure(user, shown, time + 0.02)
-        if random.random() < BUYS * (1 + self.lift * variant):
+        if random.random() < 2 * keen * BUYS * (1 + self.lift * variant):
             yield _order(buyer, time + 0.03 + random.random() / 2)
 
 
@@ -123,10 +134,13 @@ def main() -> None:
     for name, cell in CELLS.items():
         if arguments.only in name:
             shop, tally = replace(cell, linked=not arguments.unlinked), Counter[str]()
-            for told in map(shop.run, range(arguments.runs)):
+            tellings, differences = zip(*map(shop.run, range(arguments.runs)), strict=True)
+            for told in tellings:
                 tally.update(told)
+            error = stdev(differences) / sqrt(arguments.runs)
+            print(f"{name}: difference {fmean(differences):+.4f} ± {error:.4f}", end=" ")
             shown = ("better", "worse", "invalid", "aliases")
-            print(f"{name}:", *(f"{n} {tally[n] / arguments.runs:.3f}" for n in shown), flush=True)
+            print(*(f"{n} {tally[n] / arguments.runs:.3f}" for n in shown), flush=True)
 
 
 if __name__ == "__main__":
