@@ -3,7 +3,7 @@ VENV ?= .venv
 BIN := $(VENV)/bin
 INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 
-.PHONY: run test lint lowest constraints
+.PHONY: run test lint docs lowest constraints
 
 # For example: make run ARGS="--port 9000"
 run: $(VENV)/installed
@@ -17,6 +17,10 @@ lint: $(VENV)/installed-dev
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# Writes the command reference from the commands.
+docs: $(VENV)/installed-dev
+	$(BIN)/python -m tests.cli.reference
 
 # Installs the lowest release that pyproject.toml allows of each dependency, and tries them.
 lowest: | $(BIN)/pip

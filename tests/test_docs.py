@@ -6,11 +6,10 @@ import subprocess
 from pathlib import Path
 
 import pytest
-import typer
 
-from peekproof.cli.main import cli
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
+from tests.cli.reference import regenerated
 from tests.server import PEEKPROOF, Server
 
 ROOT = Path(__file__).parents[1]
@@ -52,13 +51,8 @@ def test_the_guide_runs(tmp_path):
     assert replies[-1]["state"] == "archived"
 
 
-def test_every_command_and_option_is_documented():
-    sections = dict(re.findall(r"^## `(\w+)`\n(.*?)(?=^## |\Z)", read("docs/cli.md"), re.M | re.S))
-    commands = typer.main.get_command(cli).commands
-    assert sections.keys() == commands.keys()
-    for name, command in commands.items():
-        options = [option for p in command.params for option in p.opts if option.startswith("--")]
-        assert [option for option in options if option not in sections[name]] == [], name
+def test_the_command_reference_is_up_to_date():
+    assert read("docs/cli.md") == regenerated(read("docs/cli.md")), "Run `make docs`."
 
 
 def test_every_route_is_documented(server):

@@ -56,20 +56,27 @@ def compare(
     ] = "wilcoxon_holm",
     range: Annotated[
         tuple[float, float] | None,
-        typer.Option(help="The worst and best that a score could be.", metavar="LOW HIGH"),
+        typer.Option(help="The lowest and highest that a score could be.", metavar="LOW HIGH"),
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the API's JSON reply.")] = False,
-    entry: Annotated[list[str] | None, _reading("A model to compare; repeat it.", "NAME")] = None,
+    entry: Annotated[
+        list[str] | None, _reading("Compare only these models; repeat it.", "NAME")
+    ] = None,
     item: Annotated[str | None, _reading("What was scored; @row pairs rows in order.")] = None,
-    model: Annotated[str | None, _reading("A long file's model names, or @file.")] = None,
+    model: Annotated[
+        str | None, _reading("A long file's model names; @file makes each file a model.")
+    ] = None,
     score: Annotated[str | None, _reading("A long file's scores or predictions.")] = None,
     label: Annotated[str | None, _reading("The right answers.")] = None,
     cluster: Annotated[str | None, _reading("Groups related items; @row if none are.")] = None,
-    repeat: Annotated[list[str] | None, _reading("Tells apart samples of one item.")] = None,
+    repeat: Annotated[
+        list[str] | None, _reading("Tells apart samples of one item; repeat it.")
+    ] = None,
     ignore: Annotated[list[str] | None, _reading("A column not to read; repeat it.")] = None,
     trials: Annotated[str | None, _reading("For totals: what the score is out of.")] = None,
     totals: Annotated[
-        Literal["separate", "running", "tally"] | None, _reading("How totals add up.", None)
+        Literal["separate", "running", "tally"] | None,
+        _reading("How totals add up; a tally has a row for each outcome.", None),
     ] = None,
     rows: Annotated[
         Literal["items", "datasets", "models"] | None, _reading("What a row is.", None)

@@ -33,10 +33,12 @@ def register(
 
 
 def list_(
-    state: Annotated[str | None, typer.Option(help="running, stopped or archived.")] = None,
+    state: Annotated[
+        str | None, typer.Option(help="Only those that are running, stopped or archived.")
+    ] = None,
     server: Server = None,
 ) -> None:
-    """List the experiments, newest first."""
+    """List the experiments, newest first, with their verdicts and what they serve."""
     from rich.table import Table
 
     from peekproof.cli.status_report import plain_console
@@ -55,7 +57,10 @@ def list_(
 
 def stop(
     key: _Key,
-    ship: Annotated[str | None, typer.Option(help="Serve this variant to everyone.")] = None,
+    ship: Annotated[
+        str | None,
+        typer.Option(help="Record this variant as the decision, and serve it to everyone."),
+    ] = None,
     reason: Annotated[str, typer.Option(help="For the history.")] = "",
     server: Server = None,
 ) -> None:
@@ -69,14 +74,17 @@ def serving(
     key: _Key,
     variant: Annotated[str | None, typer.Option(help="Serve this variant to everyone.")] = None,
     withdraw: Annotated[
-        list[str] | None, typer.Option(help="Serve the control in place of this variant too.")
+        list[str] | None,
+        typer.Option(help="Serve the control in place of this variant too. Repeat it."),
     ] = None,
     split: Annotated[
         bool, typer.Option("--split", help="Return to the split, with nothing withdrawn.")
     ] = False,
     override: Annotated[
         list[str] | None,
-        typer.Option(metavar="UNIT=VARIANT", help="Serve a named unit. UNIT= ends that."),
+        typer.Option(
+            metavar="UNIT=VARIANT", help="Serve a named unit. UNIT= ends that. Repeat it."
+        ),
     ] = None,
     server: Server = None,
 ) -> None:
@@ -110,7 +118,7 @@ def key(
     role: Annotated[str, typer.Option(help="sdk, ingest, read, editor or admin.")],
     server: Server = None,
 ) -> None:
-    """Make an API key, and print its secret, which is shown this once."""
+    """Make an API key, and print only its secret, which is shown this once."""
     print(Client(server).request("POST", "/v1/keys", json={"name": name, "role": role})["secret"])
 
 

@@ -25,7 +25,9 @@ def replay(
     whole_days: files.WholeDaysOption = False,
     sheet: files.SheetOption = None,
     through: files.ThroughOption = None,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the result as JSON.")] = False,
+    as_json: Annotated[
+        bool, typer.Option("--json", help="Print the final status as JSON, with its `decisions`.")
+    ] = False,
 ) -> None:
     """Replay a file of events under a plan: what would we have decided, and when?"""
     from peekproof.cli.asking import asking

@@ -20,7 +20,7 @@ def status(
     watch: Annotated[
         bool, typer.Option("--watch", help="Follow it until it has a verdict.")
     ] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print the status as JSON.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print the API's JSON reply.")] = False,
     server: Server = None,
 ) -> None:
     """Show an experiment's verdict, results and health."""

@@ -21,7 +21,7 @@ def sync(
         typer.Option(
             exists=True,
             dir_okay=False,
-            help="A query with a row for each unit: unit, variant, exposed_at, and a column for "
+            help="The file that holds a query with a row for each unit: unit, variant, exposed_at, and a column for "
             "each value, covariate and segment.",
         ),
     ],
