@@ -31,6 +31,8 @@ class Trade(NamedTuple):
     buyer: Ints
     bought_at: Ints
     amount: Floats
+    history: tuple[Ints, Floats] | None = None
+    """The buyer and the amount of each purchase in the four weeks before its buyer's exposure."""
 
 
 class Trader(Protocol):

@@ -24,7 +24,19 @@ def values_by_stage(trade: Trade, metric: Metric, ages: Sequence[int]) -> Floats
     np.add.at(totals, (trade.buyer, stage), abs(amounts) if metric.type == "binary" else amounts)
     so_far = totals[:, :-1].cumsum(axis=1).reshape(len(totals), -1)
     so_far = so_far > 0 if metric.type == "binary" else so_far
-    return np.column_stack([so_far, *[trade.before] * len(metric.covariates)]).astype(float)
+    named = [trade.before] * len(metric.covariates)
+    return np.column_stack([so_far, *named, *_history(trade, metric)]).astype(float)
+
+
+def _history(trade: Trade, metric: Metric) -> list[Floats]:
+    units, columns = len(trade.variant), metric.adjusters.history
+    if trade.history is None or not columns:
+        return [np.zeros(units)] * columns
+    buyer, amount = trade.history
+    orders, spent = (np.bincount(buyer, weights, units) * 1.0 for weights in (None, amount))
+    if metric.type == "binary":
+        return [np.sign(orders), np.log1p(orders)]
+    return [np.sign(orders if metric.type == "ratio" else abs(spent)), spent, orders][:columns]
 
 
 def entered(setup: Setup, trade: Trade, levels: Ints | None = None) -> Analysis:

@@ -39,11 +39,11 @@ def test_a_run_with_every_command_verifies_and_names_nobody(register, version):
     rig.apply(Traffic(0.5))
     rig.send([{"unit": "x", "variant": "blue"}, events[0]])
     rig.apply(Settle(rig.clock(), 9))
-    rig.advance(days=11)
+    rig.advance(days=32)
     rig.apply(Upgrade())
     deliver(rig, events[200:], random)
     rig.stop()
-    rig.advance(days=20)
+    rig.advance(days=41)
     lines = rig.export()
     commands = {json.loads(line).get("command") for line in lines}
     assert commands >= {"events", "erase", "traffic", "settle", "tick", "stop", "upgrade"}

@@ -61,7 +61,10 @@ def experiment(seed):
     for metric in registration.metrics:
         step = np.flatnonzero(rng.random(STEPS) < 0.8)
         variant = rng.integers(0, 1 if paired else len(variants), len(step))
-        shape = len(step), len(variants) if paired else len(metric.outcomes + metric.covariates)
+        shape = (
+            len(step),
+            len(variants) if paired else len(metric.outcomes) + metric.adjusters.columns,
+        )
         values = rng.lognormal(0, pick(0, 0.3, 1), shape) * (rng.random(shape) < pick(1, 1, 0.1))
         treated = np.ones(len(step), bool) if paired else variant == 1
         # The effect may reverse halfway, so that kept intervals come under strain.

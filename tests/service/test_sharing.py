@@ -182,7 +182,7 @@ def test_an_outcome_is_stored_once_and_touches_only_windows_that_it_is_in(databa
 def test_an_id_first_timed_past_the_window_does_not_count_when_resent_inside(
     database, state, together
 ):
-    rig = Rig.register(database, DAILY | {"covariate": None}, version=2 if together else 3)
+    rig = Rig.register(database, DAILY, version=2 if together else 3)
     rig.send([exposure("ann")])
     if state == "stopped":
         rig.stop()
@@ -197,14 +197,15 @@ def test_an_id_first_timed_past_the_window_does_not_count_when_resent_inside(
     verify(rig.export())
 
 
-def test_nothing_is_stored_for_stopped_experiments_alone(database):
-    rig = Rig.register(database, DAILY)
+@pytest.mark.parametrize(("covariate", "stored"), [("none", 0), ("history", 2)])
+def test_only_history_is_stored_for_stopped_experiments_alone(database, covariate, stored):
+    rig = Rig.register(database, DAILY | {"covariate": covariate})
     rig.send([exposure("ann")])
     rig.stop()
     unnamed = {"unit": "ann", "values": {"revenue": 1}, "time": at()}
     sent = [order("ann"), order("bob"), unnamed]
     assert share(rig, sent) == {"accepted": 1, "after_stop": 1, "rejected": 1}
-    assert (rows(database, tables.outcomes), revenue(rig)) == (0, 5)
+    assert (rows(database, tables.outcomes), revenue(rig)) == (stored, 5)
 
 
 def test_an_experiment_reads_only_what_was_sent_since_its_registration(api, key):

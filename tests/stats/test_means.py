@@ -21,7 +21,8 @@ COLUMNS = {
 
 
 def compare(control, treatment, outcomes=1):
-    return Studentized(means.independent(moments_of(control), moments_of(treatment), outcomes), 5)
+    samples = moments_of(control), moments_of(treatment)
+    return Studentized(means.independent(*samples, outcomes, ratio=len(samples[0].shift) == 4), 5)
 
 
 def paired(control, difference):

@@ -7,7 +7,7 @@ from datetime import UTC, datetime, timedelta
 import pytest
 
 from peekproof.web import wording
-from tests.live import BASKET, PURCHASE, REVENUE, Live, rate, units
+from tests.live import BASKET, REVENUE, Live, rate, units
 from tests.shop import WEEKLY, Shop
 from tests.web.test_advice import DEAD, listed
 from tests.web.test_pages import charts_of, line_of, page_of
@@ -171,7 +171,7 @@ def test_only_an_unused_experiment_is_deleted(api):
 
 
 def test_a_winners_size_has_one_form_and_its_terms_are_explained(api):
-    live = Live(api, PURCHASE | {"covariate": "before"})
+    live = Live(api)
     live.send(units(control=rate(0.2, 300), green=rate(0.5, 300)))
     lift = wording.lift(live.result["lift"]["estimate"])
     assert words_in(live, "verdict").startswith(f"Better green changes purchase by {lift} (")
@@ -180,5 +180,4 @@ def test_a_winners_size_has_one_form_and_its_terms_are_explained(api):
     assert lift in line_of(live)
     assert f"expect {wording.lift(live.result['forecast']['estimate'])}." in results
     assert not re.search(r"\d pts", results)
-    assert "Adjusted for" in results
     assert "MDE , the least gain that matters" in results

@@ -68,8 +68,8 @@ def _mean(weighted: list[tuple[float, int]]) -> float:
 
 def _control(experiment: Experiment, metric: Metric, status: Status) -> PastControl | None:
     """The status of a blind experiment has no means, so it teaches nothing."""
-    arm = next((result.control for result in status.results if result.metric == metric.key), None)
-    if status.verdict == "invalid" or arm is None or arm.observed is None:
+    result = next((result for result in status.results if result.metric == metric.key), None)
+    if status.verdict == "invalid" or result is None or (arm := result.control).observed is None:
         return None
     units, mean = arm.observed.n, arm.observed.mean
     # Values that never vary are those of a feed that sent nothing, or only its buyers.
@@ -77,11 +77,12 @@ def _control(experiment: Experiment, metric: Metric, status: Status) -> PastCont
         return None
     if metric.is_binary and not 0 < mean < 1:
         return None
+    # What covariates took out of the variance is put back: the next plan may have none.
+    left = 1 - (result.variance_removed or 0)
     return PastControl(
         experiment=experiment.key,
         registered_at=experiment.registered.registered_at,
         units=units,
         mean=mean,
-        # A covariate has taken a part of the variance away.
-        sd=None if metric.is_binary or metric.covariates else sqrt(arm.variance),
+        sd=None if metric.is_binary or left <= 0 else sqrt(arm.variance / left),
     )

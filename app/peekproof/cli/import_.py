@@ -41,7 +41,7 @@ def import_(
 ) -> None:
     """Check a file of events, then send it in time order. Running it again is safe."""
     from peekproof.cli.asking import asking
-    from peekproof.design.registration import Registration
+    from peekproof.design.older import read_served
     from peekproof.files.columns import Columns
     from peekproof.files.event_file import EventFile, checked_file
     from peekproof.files.formats import sources_of
@@ -52,7 +52,7 @@ def import_(
         raise InvalidInputError("--through is in the future, so the file cannot be complete.")
     client, path = Client(server), experiment_path(key)
     stored = client.request("GET", path)["registration"]
-    registration = Registration.model_validate(stored)
+    registration = read_served(stored)
     # Under an earlier release's rule, units close one by one, and one that is sent whole cannot
     # close unfinished. Only today's rule stores these two words, and under it a pause is harmless.
     may_close = registration.windowed and stored["min_duration"] not in ("auto", "none")

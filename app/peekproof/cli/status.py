@@ -27,11 +27,11 @@ def status(
     from rich.live import Live
 
     from peekproof.cli.status_report import plain_console, report
-    from peekproof.design.registration import Registration
+    from peekproof.design.older import read_served
     from peekproof.verdicts.status import Status
 
     client, path, console = Client(server), experiment_path(key), plain_console()
-    registration = Registration.model_validate(client.request("GET", path)["registration"])
+    registration = read_served(client.request("GET", path)["registration"])
 
     def read() -> "Status":
         return Status.model_validate(client.request("GET", f"{path}/status"))

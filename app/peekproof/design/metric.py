@@ -1,9 +1,18 @@
 """What an experiment measures."""
 
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, model_validator
+from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
 
+from peekproof.design.covariates import (
+    HISTORY,
+    MAX_COLUMNS,
+    NAMES_ONLY,
+    NONE,
+    Covariates,
+    covariates_named,
+)
 from peekproof.design.fields import (
     Duration,
     Key,
@@ -101,8 +110,12 @@ class Metric(Strict):
     """The most harm that a guardrail may take."""
     cap: Annotated[list[Number | None], Field(min_length=2, max_length=2)] | None = None
     """`[low, high]`: each unit's value (a ratio's numerator) is clipped to it."""
-    covariate: Name | None = None
-    """A value known before exposure, used to cut the variance (CUPED). Absent, it counts 0."""
+    covariate: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_COLUMNS)] | None = (
+        None
+    )
+    """What is known before exposure, used to cut the variance (CUPED): a value's name, a segment's,
+    `history`, a list of those, or `none`. With a window the default is `history`: the metric's own
+    values in the 28 days before exposure. What a unit lacks counts 0."""
     denominator_covariate: Name | None = None
     """For a ratio: the denominator of the covariate."""
     track: Track | None = None
@@ -112,6 +125,9 @@ class Metric(Strict):
         default=None, max_length=50, exclude_if=lambda names: names is None
     )
     """The fields that `use` copied in. The service writes it, and then copies nothing more."""
+
+    _segments: Mapping[str, Sequence[str]] = PrivateAttr(default={})
+    _names_only: bool = PrivateAttr(default=False)
 
     @property
     def outcomes(self) -> list[str]:
@@ -134,8 +150,26 @@ class Metric(Strict):
         return [Fed(value, self.track.event, property) for value, property in named]
 
     @property
+    def covariate_names(self) -> list[str]:
+        return [self.covariate] if isinstance(self.covariate, str) else self.covariate or []
+
+    @property
+    def adjusters(self) -> Covariates:
+        """All that `covariate` stands for."""
+        names = self.covariate_names
+        if self._names_only or self.denominator_covariate:
+            return Covariates(tuple(filter(None, (*names, self.denominator_covariate))))
+        return covariates_named(names, len(self.outcomes), self._segments)
+
+    @property
     def covariates(self) -> list[str]:
-        return [name for name in (self.covariate, self.denominator_covariate) if name]
+        """The event values that it reads as covariates."""
+        return list(self.adjusters.values)
+
+    @property
+    def always_adjusts(self) -> bool:
+        """An earlier release's metric uses its covariate even where that does not help."""
+        return self._names_only
 
     @property
     def is_binary(self) -> bool:
@@ -144,8 +178,8 @@ class Metric(Strict):
 
     @property
     def is_rate(self) -> bool:
-        """Whether it is analysed as 0s and 1s, which a covariate's adjustment would undo."""
-        return self.is_binary and not self.covariate
+        """Whether it is analysed as 0s and 1s, which any covariate but its history would undo."""
+        return self.is_binary and not (self.adjusters.values or self.adjusters.levels)
 
     @property
     def score_range(self) -> tuple[float, float]:
@@ -177,8 +211,14 @@ class Metric(Strict):
         """Multiplying a difference by it makes a gain positive."""
         return 1 if self.direction == "increase" else -1
 
+    def among(self, segments: Mapping[str, Sequence[str]]) -> None:
+        """Tells it the registration's segments, which `covariate` may name."""
+        self._segments = segments
+
     def check_as_new(self) -> None:
         """Refuses what earlier releases accepted, and so what a stored plan may hold."""
+        if not self._names_only and (fault := self._covariate_fault()):
+            raise InvalidInputError(f"{self.key!r}: {fault}.")
         low, high = self.cap or (None, None)
         if low is None and high is not None and high <= 0 <= (self.baseline or 0):
             raise InvalidInputError(
@@ -235,6 +275,35 @@ class Metric(Strict):
         elif any(len(set(names)) < len(names) for names in (self.steps, self.step_events or ())):
             raise ValueError("a funnel's steps must differ, as one event would take both")
         return self
+
+    @model_validator(mode="after")
+    def _has_its_covariate(self, info: ValidationInfo) -> Self:
+        self._names_only |= info.context == NAMES_ONLY
+        if self.covariate is None and self._can_have_history and not self._names_only:
+            self.covariate = HISTORY
+        return self
+
+    @property
+    def _can_have_history(self) -> bool:
+        return self.window != "none"
+
+    def _covariate_fault(self) -> str | None:
+        listed, adjusters = isinstance(self.covariate, list), self.adjusters
+        if self.denominator_covariate and (
+            listed or self.covariate in (HISTORY, NONE, *self._segments)
+        ):
+            return "`denominator_covariate` goes with one value's name. In a list, name both values"
+        if isinstance(names := self.covariate, list) and len(set(names) - {NONE}) < len(names):
+            return 'a list of covariates names each once, and has no "none"'
+        if adjusters.history and not self._can_have_history:
+            return 'only a sum, a rate or a ratio over a `window` has a "history". Name a value'
+        if adjusters.columns > MAX_COLUMNS:
+            return (
+                f"its covariates come to {adjusters.columns} columns, and the limit is "
+                f"{MAX_COLUMNS}. A segment has one for each level, and the history two, or three "
+                "for a ratio"
+            )
+        return None
 
     @model_validator(mode="after")
     def _has_possible_effects(self) -> Self:

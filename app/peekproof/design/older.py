@@ -6,6 +6,7 @@ earlier ones had. Nothing noted here ever changes: stored experiments and export
 
 from typing import Any
 
+from peekproof.design.covariates import NAMES_ONLY
 from peekproof.design.registration import Registration
 from peekproof.design.rule import TUNING, Tuning
 from peekproof.stats.anytime import Shape
@@ -20,9 +21,9 @@ _TUNINGS = {
 }
 
 # What a field that is left out, or null, meant up to that version, where it now means another
-# thing: in the registration, and in each of its metrics.
+# thing.
 _DEFAULTS: dict[int, Document] = {2: {"min_duration": "none"}}
-_METRIC_DEFAULTS: dict[int, Document] = {2: {"covariate": None}}
+_LAST_WITHOUT_HISTORY = 2
 
 
 def tuning_of(version: int) -> Tuning:
@@ -31,8 +32,14 @@ def tuning_of(version: int) -> Tuning:
 
 def read_registration(document: Document, version: int) -> Registration:
     """Today's model of a registration, as sent or as stored, under that version's defaults."""
-    metrics = [_filled(metric, _METRIC_DEFAULTS, version) for metric in document["metrics"]]
-    return Registration.model_validate(_filled(document, _DEFAULTS, version) | {"metrics": metrics})
+    context = NAMES_ONLY if version <= _LAST_WITHOUT_HISTORY else None
+    return Registration.model_validate(_filled(document, _DEFAULTS, version), context=context)
+
+
+def read_served(document: Document) -> Registration:
+    """For a client, which is not told the version. Only later releases store an `on_alarm`."""
+    later = "on_alarm" in document
+    return read_registration(document, TUNING.version if later else _LAST_WITHOUT_HISTORY)
 
 
 def _filled(given: Document, defaults: dict[int, Document], version: int) -> Document:

@@ -204,6 +204,7 @@ class Design(Strict):
     def _has_sound_metrics(self) -> Self:
         _require_distinct("metric keys", (metric.key for metric in self.metrics))
         for position, metric in enumerate(self.metrics):
+            metric.among(self.segments)
             metric.role = metric.role or ("secondary" if position else "primary")
             if (metric.role == "guardrail") != (metric.margin is not None):
                 raise ValueError(f"{metric.key!r}: a guardrail, and no other role, has a `margin`")
@@ -234,7 +235,7 @@ class Design(Strict):
                 )
             if self.windowed or len(set(self.weights)) > 1:
                 raise ValueError('a paired design needs equal weights and "window": "none"')
-            if any(metric.type == "ratio" or metric.covariate for metric in self.metrics):
+            if any(metric.type == "ratio" or metric.adjusters.columns for metric in self.metrics):
                 raise ValueError("a paired design takes binary and mean metrics, with no covariate")
         if self.source == "totals":
             if self.paired:

@@ -34,6 +34,10 @@ def _obstacle(metric: Metric) -> str | None:
     names = summed_values(metric)
     if metric.window != "none":
         return 'totals are final, so write "window": "none"; the query applies it'
+    if metric.adjusters.levels:
+        return (
+            "in totals a covariate is a value: select a column of 0s and 1s for a segment's level"
+        )
     if metric.track:
         return "totals come from a query, so they take no `track`"
     if len(products(names)) < len(monomials(len(names), 3)) - 1:

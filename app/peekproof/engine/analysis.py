@@ -141,7 +141,7 @@ class Analysis:
     def _scored(self, position: int, rows: Outcomes) -> Outcomes:
         metric = self.registration.metrics[position]
         if metric.is_binary and not self.registration.is_share(metric):
-            scores = rows.values[:, : rows.values.shape[1] - len(metric.covariates)]
+            scores = rows.values[:, : rows.values.shape[1] - metric.adjusters.columns]
             scores[:] = scores > 0 if self.health.mended else scores != 0
         return rows
 

@@ -184,6 +184,7 @@ def _pipeline(layout: Layout, head: Head, analysis: Analysis, staged: Tally) -> 
     return Pipeline(
         open_units=0 if cut else exposed - min(closed, default=exposed),
         late_covariates=head.late_covariates,
+        late_history=head.late_history,
         waiting_units=head.waiting,
         late_values=sum(analysis.health.count(Count.LATE_VALUES)),
         outside_values=head.outside,

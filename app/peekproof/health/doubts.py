@@ -17,6 +17,15 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
         "is wide and its estimate may be far off. If that is a bot or an error, register again "
         "with a `cap` on the metric.",
     )
+    if unbalanced := [doubt for doubt in doubts if doubt.unbalanced]:
+        yield warning(
+            "covariates",
+            True,
+            f"The history or another covariate of {_metrics(unbalanced)} differs between variants "
+            "by more than chance, so the result is not adjusted. If some has been sent for one "
+            "variant only, send the rest. Otherwise its times may be wrong, or assignment may not "
+            "be random.",
+        )
     undone = [d for d in doubts if d.contradicted and (d.metric, d.variant) in grounds]
     latest = max((doubt.turned_in for doubt in undone), default=0)
     later = f"The latest {latest:,} units" if latest else "Later data"

@@ -37,7 +37,7 @@ class EventHealth(Health):
     def _marks(self, position: int, metric: Metric, rows: Outcomes) -> Marks:
         marks: defaultdict[str, list[Ints]] = defaultdict(list)
         if metric.is_binary:
-            scores = rows.values[:, : rows.values.shape[1] - len(metric.covariates)]
+            scores = rows.values[:, : rows.values.shape[1] - metric.adjusters.columns]
             marks[Count.ZEROS.of(position)] = [self._cells(rows)[(scores == 0).any(axis=1)]]
         for variant in range(self._width if metric.role != "secondary" else 0):
             steps, values = self._values_of(variant, rows)

@@ -41,7 +41,7 @@ class IndependentHealth(EventHealth):
     def _marks(self, position: int, metric: Metric, rows: Outcomes) -> Marks:
         cells = self._cells(rows)
         marks = {**super()._marks(position, metric, rows), Count.REPORTED.of(position): cells}
-        if metric.covariate:
+        if metric.covariates:
             absent = rows.values[:, len(metric.outcomes)] == 0
             marks[Count.NO_COVARIATE.of(position)] = cells[absent]
         return marks
@@ -71,7 +71,7 @@ class IndependentHealth(EventHealth):
                 yield from symptoms.only_zeros(metric, position)
             if not self._staged(metric):
                 yield from symptoms.arrival_order(metric, position)
-            if metric.covariate:
+            if metric.covariates:
                 yield symptoms.covariates(metric, position, self._staged(metric))
         if self._registration.windowed:
             fields: defaultdict[str, bool] = defaultdict(bool)

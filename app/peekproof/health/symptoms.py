@@ -253,7 +253,7 @@ class Symptoms:
 
         def detail() -> str:
             return (
-                f"{metric.covariate} is absent or 0 more often in one variant "
+                f"{metric.covariates[0]} is absent or 0 more often in one variant "
                 f"({_shares(lacking, units, pooled=self.blind)}), which would bias {metric.key}. "
                 "Send it for every variant alike, with or before the exposure."
             )

@@ -79,7 +79,7 @@ class Watch:
         """Each estimator's samples through the feed, and the steps that bring it news."""
         windowed, outcomes = self.metric.window != "none", len(self.metric.outcomes)
         rows = feed.changes.get(position, NO_OUTCOMES) if windowed else feed.outcomes[position]
-        end = rows.values.shape[1] - len(self.metric.covariates) if len(rows.step) else None
+        end = rows.values.shape[1] - self.metric.adjusters.columns if len(rows.step) else None
         rows = replace(rows, values=rows.values[:, end - outcomes if end and windowed else 0 : end])
         running = []
         for at, estimator in enumerate(self._estimators):

@@ -11,6 +11,7 @@ from peekproof.design.calendar import Calendar
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
+from peekproof.looks.cohort_adjustment import adjust
 from peekproof.looks.cohort_table import UNTIMED, CohortTable
 from peekproof.looks.estimator import Estimator
 from peekproof.looks.state import Sample
@@ -37,6 +38,9 @@ class Figure(IntEnum):
     SPAN = 11
     """Of the exposures; NaN where most have no time."""
     CLOSED_ONLY = 12
+    WORTH = 13
+    """The finished units that count towards the plan."""
+    REMOVED, UNBALANCED = 14, 15
 
 
 class Moment(NamedTuple):
@@ -60,14 +64,22 @@ class CohortEstimator(Estimator):
         super().__init__(registration, metric, rule.sample_size)
         self.columns, self._calendar = 0, calendar
         self.ages = rule.ages(metric)
+        self._adjusters = metric.adjusters
         self.layout = StageColumns(
-            len(self.ages), len(metric.outcomes), len(metric.covariates), metric.is_rate
+            len(self.ages), len(metric.outcomes), self._adjusters.columns, metric.is_rate
         )
         self._pairs = np.array([self.positions(at) for at in range(1, self.samples)]).T
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
+        evidence, figures = self._test(samples), samples[0].sums
+        if self.layout.covariates:
+            evidence.removed = figures[Figure.REMOVED]
+            evidence.unbalanced = figures[Figure.UNBALANCED] > 0
+        return evidence
+
+    def _test(self, samples: Sequence[Moments]) -> Evidence:
         control, treatment = (means.ArmSums(*s.sums[Figure.N : Figure.SHARED]) for s in samples)
-        if self.metric.is_rate:
+        if self.layout.rate:
             counts = (
                 figure for arm in (control, treatment) for figure in (arm.n, arm.n * arm.mean)
             )
@@ -86,7 +98,7 @@ class CohortEstimator(Estimator):
         return int(sample[Figure.UNITS])
 
     def size(self, sample: Moments) -> Floats:
-        return np.asarray(np.nan_to_num(sample.sums[Figure.N]))
+        return np.asarray(np.nan_to_num(sample.sums[Figure.WORTH]))
 
     def span(self, sample: Sample) -> float | None:
         return None if np.isnan(sample[Figure.SPAN]) else sample[Figure.SPAN]
@@ -127,16 +139,26 @@ class CohortEstimator(Estimator):
         slots = np.where(table.starts == UNTIMED, -1, periods % (WEEK // calendar.period))
         counts = sums[0] * finished
         weights = [cohorts.unit_weights(n, periods, slots, calendar.pooled_units) for n in counts]
-        staged = Staged(self.layout, sums, shift, list(finished.astype(np.float64)), weights)
+        data = sums, shift, list(finished.astype(np.float64)), weights
+        staged = Staged(self.layout.plain, *data)
         figures = np.zeros((len(Figure), *counts.shape[2:]))
         figures[Figure.N : Figure.UNITS] = staged.equivalent
-        figures[Figure.UNITS] = counts[0].sum(axis=0)
+        figures[Figure.UNITS], figures[Figure.WORTH] = counts[0].sum(axis=0), staged.equivalent.n
+        if table.has_covariates:
+            fit = adjust(staged, Staged(self.layout, *data), self._adjusters.history)
+            figures[Figure.N : Figure.UNITS] = fit.arms
+            figures[Figure.REMOVED], figures[Figure.UNBALANCED] = fit.removed, fit.unbalanced
+            # A plan that counts on no gain has its looks where it would without covariates.
+            if self.metric.correlation:
+                figures[Figure.WORTH] = fit.worth
 
         # Segments share the fraction and the span of all units.
         everyone = moment.sums[0, :, 0].sum(axis=1)
         begun, closed = ((everyone * moment.finished[at]).sum(axis=0) for at in (0, -1))
         figures[Figure.ALL_UNITS] = begun
-        figures[Figure.FRACTION] = self._fraction(np.nan_to_num(staged.equivalent.n[:, 0]), closed)
+        figures[Figure.FRACTION] = self._fraction(
+            np.nan_to_num(figures[Figure.WORTH, :, 0]), closed
+        )
         staging = len(counts) > 1
         known = staged.known[:-1, 0, 0] if staging else np.zeros((0, *counts.shape[-2:]))
         stage = (np.nan_to_num(known) < calendar.known_share).sum(axis=0)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from dataclasses import replace
 from functools import cached_property
 from math import ceil
 
@@ -20,7 +21,8 @@ from peekproof.looks.results import Figures, Observed
 from peekproof.looks.series import Course, Series
 from peekproof.looks.state import MetricState, Sample, StoredCohorts
 from peekproof.stats.arrays import Bools, Floats, Ints
-from peekproof.stats.moments import Moments
+from peekproof.stats.moments import Moments, monomials
+from peekproof.stats.staged import StageColumns
 
 # Bounds on what an experiment with very many comparisons stores, and computes at once.
 _MOST_SUMS, _FEWEST_COHORTS, _CELLS_AT_ONCE = 4_000_000, 30, 300_000
@@ -51,7 +53,10 @@ class CohortSeries(Series):
             estimator.samples,
             len(registration.metrics),
         )
-        room = _MOST_SUMS // (len(estimator.layout.terms) * groups * variants * metrics)
+        # History, which comes unasked, must not make the looks rarer.
+        named = estimator.layout.covariates - metric.adjusters.history
+        terms = replace(estimator.layout, covariates=named).terms
+        room = _MOST_SUMS // (len(terms) * groups * variants * metrics)
         self._most = min(max(room, _FEWEST_COHORTS), calendar.most_cohorts)
         # Cohorts that no look has reached are widened only as the looks do, if there is room.
         most = (
@@ -295,8 +300,10 @@ def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> Cohor
         shift, sums = samples[:columns], samples[columns:]
         if not stored.untimed:
             staged = len(rule.ages(metric)) * len(metric.outcomes)
-            shift = np.zeros((staged + len(metric.covariates), *shift.shape[1:]))
+            shift = np.zeros((staged + metric.adjusters.columns, *shift.shape[1:]))
         else:
+            layout = StageColumns(1, len(metric.outcomes), metric.adjusters.columns, metric.is_rate)
+            sums = sums[[monomials(columns, 3)[term] for term in layout.terms]]
             stored.starts, stored.sums = np.array([UNTIMED]).tobytes(), sums.tobytes()
             stored.ends = np.array([np.inf, -np.inf]).tobytes()
         stored.shift, state.samples = shift.tobytes(), []

@@ -5,7 +5,7 @@ import numpy as np
 from peekproof.design.calendar import wider
 from peekproof.looks.state import StoredCohorts
 from peekproof.stats.arrays import Floats, Ints
-from peekproof.stats.staged import StageColumns
+from peekproof.stats.staged import StageColumns, Term
 from peekproof.timing import WEEK
 from peekproof.units.outcomes import Outcomes
 
@@ -31,7 +31,10 @@ class CohortTable:
         self.starts: Ints = np.frombuffer(stored.starts, np.int64)
         self.first, self.last = np.frombuffer(stored.ends).reshape(2, -1).copy()
         """Each cohort's earliest exposure and its latest."""
-        self.sums: Floats = np.frombuffer(stored.sums).reshape(len(self._terms), -1, *cells).copy()
+        self._plain, self._staged = len(columns.plain.terms), columns.stages * columns.outcomes
+        shape = (-1, len(self.starts)) if len(self.starts) else (self._plain, 0)
+        self.sums: Floats = np.frombuffer(stored.sums).reshape(*shape, *cells).copy()
+        """The terms with a covariate are left out until a unit has one."""
         self.shift: Floats = np.frombuffer(stored.shift).reshape(-1, *cells).copy()
         """Each cell's own first values, where values are final and not 0 or 1; otherwise 0."""
         self._shifts = stored.untimed and not columns.rate
@@ -39,6 +42,10 @@ class CohortTable:
     @property
     def width(self) -> int:
         return self._stored.width
+
+    @property
+    def has_covariates(self) -> bool:
+        return len(self.sums) > self._plain
 
     def store(self) -> None:
         stored = self._stored
@@ -84,11 +91,21 @@ class CohortTable:
             self._shift_empty_cells(group, variant, rows.values[row])
         values = rows.values[row].T - self.shift[:, group, variant] if sums else self.shift
         products = {(): rows.sign[row].astype(np.float64)}
-        for term, table in zip(self._terms if sums else [()], self.sums, strict=False):
+        terms = self._terms_for(values) if sums else [()]
+        for term, table in zip(terms, self.sums, strict=False):
             if term:
                 products[term] = products[term[:-1]] * values[term[-1]]  # type: ignore[index]
             if term or counts:
                 np.add.at(table.reshape(-1), cell, products[term])  # type: ignore[index]
+
+    def _terms_for(self, values: Floats) -> list[Term]:
+        """Those to which these values add anything."""
+        if not values[self._staged :].any():
+            return self._terms[: self._plain]
+        if not self.has_covariates:
+            more = np.zeros((len(self._terms) - self._plain, *self.sums.shape[1:]))
+            self.sums = np.concatenate([self.sums, more])
+        return self._terms
 
     def _shift_empty_cells(self, group: Ints, variant: Ints, values: Floats) -> None:
         """A value from another cell could be so far off that rounding erased this one's."""

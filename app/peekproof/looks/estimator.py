@@ -48,7 +48,7 @@ class Estimator:
 
     def __init__(self, registration: Registration, metric: Metric, sample_size: int) -> None:
         self.metric, self._shares, self._size = metric, registration.shares, sample_size
-        self.columns = len(metric.outcomes + metric.covariates)
+        self.columns = len(metric.outcomes) + metric.adjusters.columns
         self.samples = len(registration.variants)
         self.min_units = int(min(max(sample_size * min(self._shares) / 2, 5), 10))
 
@@ -175,7 +175,11 @@ class IndependentMean(Estimator):
     """A mean or a ratio of two, less what any covariate predicts."""
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
-        estimate = means.independent(samples[0], samples[1], len(self.metric.outcomes))
+        metric = self.metric
+        ratio, always = bool(metric.denominator_covariate), metric.always_adjusts
+        estimate = means.independent(
+            samples[0], samples[1], len(metric.outcomes), ratio=ratio, always=always
+        )
         return Studentized(estimate, self.min_units)
 
 

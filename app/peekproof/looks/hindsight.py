@@ -41,6 +41,8 @@ class Doubt(NamedTuple):
     """One look at the data as they now stand would give its decision too."""
     turned_in: int = 0
     """How many of its latest units prove the opposite of its decision, if any do."""
+    unbalanced: bool = False
+    """Its covariates are set aside, because they differ between the variants."""
 
 
 def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
@@ -50,11 +52,14 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
     unlimited = not metric.is_binary and (metric.cap or [None])[-1] is None
     exposed = contrast.mended and unlimited and min(map(estimator.count, samples)) >= _AMONG
     kept, ruling = standing.kept if contrast.deciding else None, standing.ruling
-    if not (kept or exposed):
+    if not (kept or exposed or metric.adjusters.columns):
         return doubt
     now = estimator.evidence_of([samples])
     difference = float(now.difference[0])
-    doubt = doubt._replace(dominated=exposed and now.dominance(0) >= _DOMINANT)
+    doubt = doubt._replace(
+        dominated=exposed and now.dominance(0) >= _DOMINANT,
+        unbalanced=now.unbalanced is not None and bool(now.unbalanced[0]),
+    )
     if kept:
         doubt = doubt._replace(
             drifted=difference < kept.difference[0] or difference > kept.difference[1]

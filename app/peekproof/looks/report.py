@@ -92,6 +92,8 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
     control, difference = float(evidence.means[0][_NOW]), float(evidence.difference[_NOW])
     if min(counts) > 1 and isfinite(difference):
         result.difference, result.lift = intervals(control, difference, bounds)
+        if evidence.removed is not None:
+            result.variance_removed = finite(evidence.removed[_NOW])
     if bounds is None:
         result.waiting_for = _waiting_for(contrast, evidence, samples)
         return result

@@ -107,6 +107,9 @@ class Result(Reply):
     """How long a time the exposures in the analysis cover, if they have times."""
     closed_windows_only: bool = False
     """Whether open windows are left out, because the variants' outcomes come at unlike times."""
+    variance_removed: float | None = None
+    """The share of the difference's variance that the covariates removed; 0 while they are not
+    used, and null if the metric has none."""
     forecast: Interval | None = None
     """The lift to expect after shipping: shrunk for the winner's curse. It never decides."""
     forecast_difference: Interval | None = None

@@ -48,7 +48,7 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
         )
     for signal in forecast.primaries + forecast.guardrails:
         metric = signal.metric
-        if (design.paired or metric.covariate) and metric.correlation is None:
+        if (design.paired or metric.covariates) and metric.correlation is None:
             found.append(
                 f"{metric.key!r} has no `correlation`, so the plan counts on no gain from "
                 f"{'pairing' if design.paired else 'its covariate'} and may be larger than needed."

@@ -110,7 +110,7 @@ class Signal:
 
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
         """The sample of the usual one-look test at its `mde`; None if that test does not apply."""
-        if self.metric.covariate:
+        if self._left < 1 or (self.metric.type == "binary" and not self.metric.is_rate):
             return None
         both = sum(self.shares)
         return two_means(self.size / self._sd(0), self.shares[1] / both, alpha, sides, power) / both
@@ -118,6 +118,12 @@ class Signal:
     @property
     def _baseline(self) -> float:
         return self.metric.baseline or 0.0
+
+    @property
+    def _left(self) -> float:
+        """The share of the variance that its covariates are planned to leave."""
+        r = (self.metric.correlation or 0.0) if self.metric.adjusters.columns else 0.0
+        return 1 - r * r
 
     def _sd(self, gain: float) -> float:
         mean = self._baseline + self.metric.sign * gain
@@ -130,9 +136,8 @@ class Signal:
         return self.metric.sd * (sqrt(max(mean / self._baseline, 1)) if self.skewed else 1)
 
     def _se(self, units: float, control: float, treatment: float) -> float:
-        r = (self.metric.correlation or 0.0) if self.metric.covariate else 0.0
         variance = control**2 / self.shares[0] + treatment**2 / self.shares[1]
-        return sqrt(variance * (1 - r * r) / units)
+        return sqrt(variance * self._left / units)
 
     def _tested(self, side: int) -> tuple[float, float]:
         """No effect (0), or its size as a gain (1) or a loss (-1): as a difference, and a lift."""
@@ -205,7 +210,7 @@ class _RateSignal(Signal):
         moves = np.vstack([np.zeros(4), np.eye(4), -np.eye(4)]).T[:, :, None]
         z = self._z_of(counts[:, None] + moves * reach[:, None], -1 if margin else 0)
         slopes = (z[1:5] - z[5:]) / np.maximum(2 * reach, 1e-100)
-        variance = (slopes**2 * counts).sum(axis=0) - z[0] ** 2 / (4 * units)
+        variance = (slopes**2 * counts).sum(axis=0) - z[0] ** 2 * self._left / (4 * units)
         bias = ((z[1:5] + z[5:]) / 2 - z[0]).sum(axis=0) * 4
         # With an empty cell the expansion fails, and with huge ones it is all rounding error.
         plain = (counts.min(axis=0) < 1) | (counts.min(axis=0) > 1e7)
@@ -219,6 +224,8 @@ class _RateSignal(Signal):
         both, treatment = sum(self.shares), self._baseline + self.metric.sign * self.size
         if treatment == self._baseline:
             return inf
+        if self._left < 1:
+            return None
         return (
             two_rates(self._baseline, treatment, self.shares[1] / both, alpha, sides, power) / both
         )
@@ -226,7 +233,7 @@ class _RateSignal(Signal):
     def _counts(self, units: float, gains: Floats) -> Floats:
         """The counts (rows) at each gain (columns)."""
         p1 = np.clip(self._baseline + self.metric.sign * gains, 0, 1)
-        return units * np.array(self._chances(np.full_like(p1, self._baseline), p1))
+        return units / self._left * np.array(self._chances(np.full_like(p1, self._baseline), p1))
 
     def _chances(self, p0: Floats, p1: Floats) -> list[Floats]:
         w0, w1 = self.shares

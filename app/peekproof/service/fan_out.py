@@ -74,7 +74,14 @@ class FanOut:
             for fault in batch.faults:
                 yield from ((experiment, index, fault["detail"]) for experiment in kind)
             valid += not batch.faults
-        everywhere = valid == len(subscribers.kinds)
+        faults = []
+        for keeper in subscribers.keepers:
+            event = event_of(keeper.layout, outcome)
+            faults += keeper.read([event] if event else [], self._now).faults
+        valid += len(subscribers.keepers) - len(faults)
+        if not valid and subscribers.catalogued and not subscribers.running:
+            self.reject(index, f"It cannot be kept as history. {faults[0]['detail']}")
+        everywhere = valid == len(subscribers.kinds) + len(subscribers.keepers)
         identity = subscribers.identity(outcome, valid_for_all=everywhere)
         sent = Sent(person, outcome, subscribers, identity, wanted=valid > 0)
         self._outcomes.append((index, sent))

@@ -26,6 +26,7 @@ from peekproof.store import (
     experiments,
     journal,
     memberships,
+    outcomes,
     registrations,
     units,
 )
@@ -38,6 +39,7 @@ from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
 from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.records import Fate, Head, Unit
+from peekproof.units.shared import history_sources
 
 T = TypeVar("T")
 
@@ -108,6 +110,9 @@ class Recorder:
         experiment = experiments.add(connection, registered, rule, request)
         controls.add(connection, experiment.id, controls.Labels(**registration.labels))
         row, writes = journal.HeadRow(experiment.id, 0, head, 0, None), Writes(connection)
+        # Otherwise it looks for a person's stored outcomes only once one has been sent for it.
+        if outcomes.has_had(connection, history_sources(experiment.layout)):
+            row.unindexed = 0
         journal.save_heads(writes, [row])
         analysis = Analysis(registration, rule)
         status = describe(experiment, head, analysis)

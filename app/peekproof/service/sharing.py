@@ -5,7 +5,7 @@ one as it comes. Either way it logs them as its own events, and its ledger tells
 """
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from itertools import chain
 
@@ -17,16 +17,26 @@ from peekproof.service.subscriptions import Subscribers
 from peekproof.store import journal, memberships, outcomes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
-from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, Ledger
+from peekproof.units.history import is_history
+from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, KeyedEntries, Ledger
 from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.people import People, passed_on, unit_for
-from peekproof.units.records import NEVER, Entry, Fate, Head, Unit
-from peekproof.units.shared import SharedOutcome, Source, entry_of, is_past_windows, names_by_source
+from peekproof.units.records import NEVER, UNEXPOSED, Entry, Fate, Head, Unit
+from peekproof.units.shared import (
+    SharedOutcome,
+    Source,
+    entry_of,
+    history_of,
+    is_past_windows,
+    names_by_source,
+)
 
 # The first value stands, and one more shows a conflict, so a few versions of an outcome suffice.
 _MOST_VERSIONS = 8
 # One id may come with several names, or at several times for a rate.
 _MOST_UNDER_AN_ID = 200
+# History must leave a unit room for the values of its windows.
+_MOST_HISTORY = MAX_VALUES_A_UNIT // 4
 
 
 @dataclass(slots=True)
@@ -36,7 +46,7 @@ class Sent:
     subscribers: Subscribers
     identity: int
     wanted: bool
-    """Whether a running experiment accepts it, so that it is worth storing."""
+    """Whether a running experiment accepts it or it is history, so that it is worth storing."""
 
     @property
     def family(self) -> tuple[bytes, int]:
@@ -147,7 +157,7 @@ class Sharing:
                     mark = source, subscribers.newest_of_all
                     self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
-            unreached, withheld = len(subscribers.running), False
+            unreached, withheld = len(subscribers.running) + subscribers.catalogued, False
             for id, (key, unit) in self._units_for(sent.person).items():
                 if id not in subscribers.experiments:
                     continue
@@ -232,32 +242,46 @@ def _contradicts(outcome: SharedOutcome, earlier: Sequence[SharedOutcome]) -> bo
 
 
 class EarlierOutcomes:
-    """Gives an experiment's ledger the stored outcomes of the people who are new to it."""
+    """Gives an experiment's ledger the stored outcomes of the people who are new to it.
+
+    Of those sent before its registration it gives only the history, once the exposure says which.
+    """
 
     def __init__(self, connection: Connection, experiment: Experiment, having: set[bytes]) -> None:
-        self._connection, self._experiment, self._having = connection, experiment, having
+        self._connection, self._experiment = connection, experiment
+        self._unread, self._unexposed = having, set(having if experiment.layout.history else ())
 
-    def __call__(self, keys: Iterable[bytes]) -> tuple[list[bytes], list[Entry]]:
-        if not (people := self._having.intersection(keys)):
+    def __call__(self, keys: Sequence[bytes], entries: Sequence[Entry] = ()) -> KeyedEntries:
+        new, exposed_at = self._unread.intersection(keys), dict[bytes, int]()
+        for key, entry in zip(keys, entries, strict=False) if self._unexposed else ():
+            if entry.variant != UNEXPOSED and entry.time and key in self._unexposed:
+                exposed_at[key] = min(entry.time, exposed_at.get(key, NEVER))
+        if not (new or exposed_at):
             return [], []
-        self._having -= people
-        experiment = self._experiment
+        self._unread -= new
+        self._unexposed.difference_update(exposed_at)
+        intake, registered_at = self._experiment.intake, self._experiment.registered_at
         found = defaultdict[bytes, list[tuple[int, int, bytes, Entry]]](list)
-        for person, _, version, at, stored in outcomes.of_people(self._connection, sorted(people)):
-            if (
-                stored.newest_reader >= experiment.registered_at
-                # One past the limit, so that the ledger reports it.
-                and len(found[person]) <= MAX_VALUES_A_UNIT
-                and isinstance(entry := entry_of(experiment.intake, stored.outcome, at), Entry)
-            ):
-                found[person].append((at, version, person, entry))
+        rows = outcomes.of_people(self._connection, sorted(new.union(exposed_at)))
+        for person, _, version, at, stored in rows:
+            outcome, own = stored.outcome, found[person]
+            read: Entry | str | None = None
+            if stored.newest_reader < registered_at:
+                time = to_micros(outcome.time) if outcome.time else 0
+                if is_history(time, exposed_at.get(person, NEVER)) and len(own) < _MOST_HISTORY:
+                    read = history_of(intake, outcome, at)
+            # One past the limit, so that the ledger reports it.
+            elif person in new and len(own) <= MAX_VALUES_A_UNIT:
+                read = entry_of(intake, outcome, at)
+            if isinstance(read, Entry):
+                own.append((at, version, person, read))
         ordered = sorted(chain.from_iterable(found.values()), key=lambda each: each[:3])
         return [each[2] for each in ordered], [each[3] for each in ordered]
 
 
 def people_of(connection: Connection, work: Work, persons: Persons) -> People:
-    def stored(keys: set[bytes]) -> tuple[list[bytes], list[Entry]]:
-        return EarlierOutcomes(connection, work.experiment, set(keys))(keys)
+    def stored(keys: set[bytes]) -> KeyedEntries:
+        return EarlierOutcomes(connection, work.experiment, set(keys))(list(keys))
 
     return People(work.ledger, persons, stored)
 

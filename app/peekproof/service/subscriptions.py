@@ -1,19 +1,21 @@
 """Who reads an outcome, worked out once for all outcomes of its shape."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 from hashlib import blake2b
 
 from msgspec import msgpack
 
+from peekproof.design.metric import Metric
+from peekproof.design.registration import Registration
 from peekproof.engine.experiment import Experiment
 from peekproof.store.outcomes import SAME_ID, family_of
 from peekproof.timing import to_micros
-from peekproof.units.intake import alike
-from peekproof.units.layout import Value
+from peekproof.units.intake import Intake, alike
+from peekproof.units.layout import Layout, Value
 from peekproof.units.records import State
-from peekproof.units.shared import SharedOutcome, Source, names_by_source
+from peekproof.units.shared import SharedOutcome, Source, history_sources, names_by_source
 
 _encode = msgpack.Encoder().encode
 
@@ -27,8 +29,15 @@ class Subscribers:
     """The experiments that read some sources, and the values that those feed in each."""
 
     def __init__(
-        self, fed: dict[Experiment, list[Value]], track: str | None, stopped: Collection[str]
+        self,
+        fed: dict[Experiment, list[Value]],
+        track: str | None,
+        stopped: Collection[str],
+        keepers: Sequence[tuple[Intake, list[Value]]] = (),
+        catalogued: bool = False,
     ) -> None:
+        """The `keepers` want those values only as history for experiments to come."""
+        self.catalogued = catalogued
         self.experiments = {experiment.id: experiment for experiment in fed}
         self.longest = {
             experiment.id: max(value.longest for value in values)
@@ -38,16 +47,20 @@ class Subscribers:
         """Where all of those values have windows, the longest."""
         running = {e: values for e, values in fed.items() if e.key not in stopped}
         self.running = {experiment.id for experiment in running}
-        self.newest = max(experiment.registered_at for experiment in running or fed)
-        self.newest_of_all = max(experiment.registered_at for experiment in fed)
+        self.newest = max((e.registered_at for e in running or fed), default=0)
+        self.newest_of_all = max((e.registered_at for e in fed), default=0)
         kinds = defaultdict[str, list[Experiment]](list)
         for experiment, values in running.items():
-            kinds[_kind(experiment, values, track)].append(experiment)
+            kinds[_kind(experiment.layout, values, track)].append(experiment)
         self.kinds = list(kinds.values())
         """The running ones, in groups that accept the same outcomes."""
+        others = {_kind(intake.layout, own, track): (intake, own) for intake, own in keepers}
+        self.keepers = [intake for kind, (intake, _) in others.items() if kind not in kinds]
+        """One for each other group."""
         self.summing = {e.id for e, values in fed.items() if any(v.adds_up for v in values)}
         """Those that count an event id once."""
         read = [value for values in running.values() for value in values]
+        read += [value for _, values in others.values() for value in values]
         self._by_id = any(value.adds_up for value in read)
         self._by_time = any(value.windows and not value.adds_up for value in read)
         self._can_conflict = any(value.adds_up or not value.windows for value in read)
@@ -55,7 +68,7 @@ class Subscribers:
     def identity(self, outcome: SharedOutcome, *, valid_for_all: bool) -> int:
         """What a retry repeats. With one identity and other values, two outcomes conflict."""
         time = outcome.time and to_micros(outcome.time)
-        if valid_for_all and self.running:
+        if valid_for_all and (self.running or self.keepers):
             values = sorted(outcome.values.items() if not self._can_conflict else outcome.values)
             parts = [values, self._by_id and outcome.id, self._by_time and time]
         else:
@@ -67,9 +80,8 @@ class Subscribers:
         return family_of(outcome.id) + identity % SAME_ID
 
 
-def _kind(experiment: Experiment, values: list[Value], track: str | None) -> str:
+def _kind(layout: Layout, values: list[Value], track: str | None) -> str:
     """All on which it depends whether an experiment accepts those values."""
-    layout = experiment.layout
     names = list(layout.named)
     checks = sorted(
         (names[v.position], bool(v.windows), v.adds_up, v.zero_or_one, bool(v.readers))
@@ -79,9 +91,11 @@ def _kind(experiment: Experiment, values: list[Value], track: str | None) -> str
 
 
 class Subscriptions:
-    """What the experiments that are not archived read."""
+    """What the experiments that are not archived read, and the metrics of the catalogue."""
 
-    def __init__(self, states: Mapping[Experiment, State]) -> None:
+    def __init__(
+        self, states: Mapping[Experiment, State], catalogue: Iterable[Metric] = ()
+    ) -> None:
         self.by_key = {
             e.key: e for e, state in states.items() if state != "archived" and takes_loose_values(e)
         }
@@ -89,14 +103,23 @@ class Subscriptions:
         self.properties = defaultdict[str, set[str]](set)
         """For each track event, those that some metric reads."""
         self.levels = defaultdict[str, set[str]](set)
-        for experiment in self.by_key.values():
-            layout = experiment.layout
-            for source, names in names_by_source(layout).items():
-                self.fed[source][experiment] = [layout.named[name] for name in names]
-            for event, feeds in layout.tracked.items():
+        self._kept = defaultdict[Source, dict[Intake, list[Value]]](dict)
+        self._catalogued = {_intake_of(metric) for metric in catalogue if metric.adjusters.history}
+        stopped = [e.intake for e in self.by_key.values() if states[e] != "running"]
+        for intake in (*self._catalogued, *stopped):
+            layout, names = intake.layout, names_by_source(intake.layout)
+            for source in history_sources(layout):
+                self.fed.setdefault(source, {})
+                self._kept[source][intake] = [layout.named[name] for name in names[source]]
+        for intake in (*self._catalogued, *(e.intake for e in self.by_key.values())):
+            for event, feeds in intake.layout.tracked.items():
                 self.properties[event].update(
                     feed.property for feed in feeds.values() if feed.property
                 )
+        for experiment in self.by_key.values():
+            layout = experiment.layout
+            for source, fed in names_by_source(layout).items():
+                self.fed[source][experiment] = [layout.named[name] for name in fed]
             for segment, levels in layout.levels.items():
                 self.levels[segment].update(levels)
         self._stopped = {e.key for e, state in states.items() if state != "running"}
@@ -111,7 +134,15 @@ class Subscriptions:
 
     def _subscribers(self, *sources: Source) -> Subscribers:
         fed = defaultdict[Experiment, list[Value]](list)
+        kept = defaultdict[Intake, list[Value]](list)
         for source in sources:
+            for intake, values in self._kept[source].items():
+                kept[intake] += values
             for experiment, values in self.fed[source].items():
                 fed[experiment] += values
-        return Subscribers(fed, sources[0][0], self._stopped)
+        catalogued = not self._catalogued.isdisjoint(kept)
+        return Subscribers(fed, sources[0][0], self._stopped, list(kept.items()), catalogued)
+
+
+def _intake_of(metric: Metric) -> Intake:
+    return Intake(Registration.model_construct(key=metric.key, variants=[], metrics=[metric]))

@@ -20,8 +20,9 @@ from peekproof.store.unit_rows import save_units
 from peekproof.store.units import UnitStore
 from peekproof.timing import Clock, from_micros
 from peekproof.units.effects import Effects
+from peekproof.units.ledger import Ledger
 from peekproof.units.links import Persons
-from peekproof.units.records import Head
+from peekproof.units.records import UNEXPOSED, Head
 from peekproof.verdicts.notices import Headline, notices_of
 from peekproof.verdicts.status import Status
 from peekproof.webhooks import statements as webhooks
@@ -102,9 +103,9 @@ class Transaction:
         self._sizes = {row.experiment: row.head.units for row in rows.values()}
 
     def offer_earlier_outcomes(self, wanted: Mapping[Experiment, Collection[bytes]]) -> None:
-        """To the ledgers that may now hear of a person for the first time."""
+        """To the ledgers that may now first hear of a person, or of their exposure."""
         strangers = {
-            e: set(wanted[e]).difference(self.works[e].ledger.units)
+            e: _strangers(wanted[e], self.works[e].ledger)
             for e in self.ready
             if self.rows[e].unindexed is not None and self.rows[e].head.state == "running"
         }
@@ -174,6 +175,12 @@ class Transaction:
             self._turn.overdue.add(experiment)
             return True
         return False
+
+
+def _strangers(keys: Collection[bytes], ledger: Ledger) -> set[bytes]:
+    if not (ledger.layout.history and ledger.head.waiting):
+        return set(keys).difference(ledger.units)
+    return set(keys).difference(k for k, unit in ledger.units.items() if unit.variant != UNEXPOSED)
 
 
 def earliest(*times: int | None) -> int | None:

@@ -13,6 +13,10 @@ class Evidence(ABC):
     """
 
     ready: Bools
+    removed: Floats | None = None
+    """The share of the difference's variance that covariates removed, if there are any."""
+    unbalanced: Bools | None = None
+    """Where covariates are set aside because they differ between the arms."""
 
     @property
     @abstractmethod

@@ -1,4 +1,4 @@
-"""Estimates of means and ratios, with or without a covariate, and of paired differences.
+"""Estimates of means and ratios, with or without covariates, and of paired differences.
 
 Each is, to first order, the mean of a weighted sum of a unit's values (the delta method), so one
 calculation of variance and skew serves them all. Units must be independent, and a covariate must
@@ -10,7 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from peekproof.stats.arrays import Floats
+from peekproof.stats.arrays import Bools, Floats
+from peekproof.stats.covariates import Spread, cost_of_fitting, is_sharper, least_squares
 from peekproof.stats.moments import Moments
 from peekproof.stats.studentized import Estimate
 
@@ -46,24 +47,35 @@ class ArmSums(NamedTuple):
     units: Floats
 
 
-def independent(control: Moments, treatment: Moments, outcomes: int) -> Estimate:
-    """The first `outcomes` columns are a value, or a numerator and a denominator; so are any
-    others, for the covariate. Its slope is fitted over both arms together (CUPED)."""
+def independent(
+    control: Moments,
+    treatment: Moments,
+    outcomes: int,
+    *,
+    ratio: bool = False,
+    always: bool = False,
+) -> Estimate:
+    """The first `outcomes` columns are a value, or a numerator and a denominator. Each other one is
+    a covariate or, with `ratio`, two are the parts of one. Their slopes are fitted over both arms
+    together (CUPED), and used where they sharpen the estimate, or `always`."""
     samples, columns = (control, treatment), len(control.shift)
     lines = [_linear([sample], range(outcomes)) for sample in samples]
-    shared: Floats | float = 0.0
-    if columns > outcomes:
-        lines, shared = _adjust(samples, lines, range(outcomes), range(outcomes, columns))
-    first, second = (
-        ArmSums(
-            sample.n,
-            line.value,
-            *sample.spread(line.weights),
-            _carriers(sample, 1) if outcomes == 2 else sample.n,
-        )
-        for sample, line in zip(samples, lines, strict=True)
+    plain = _arms(samples, lines, outcomes)
+    if columns == outcomes:
+        return compare(plain[0], plain[1], 0.0)
+    covariates = [range(at, at + 1 + ratio) for at in range(outcomes, columns, 1 + ratio)]
+    spreads = [_spread(samples, covariate) for covariate in covariates]
+    unbalanced = np.any([spread.unbalanced & (not always) for spread in spreads], axis=0)
+    usable = np.array([~(spread.dominated | unbalanced) | always for spread in spreads])
+    lines, shared = _adjust(samples, lines, range(outcomes), covariates, usable)
+    cost = 1.0 if always else cost_of_fitting(control.n + treatment.n, usable.sum(axis=0))
+    fitted = [arm._replace(squares=cost * arm.squares) for arm in _arms(samples, lines, outcomes)]
+    was, now = (np.array([a.squares / (a.n * (a.n - 1)) for a in arms]) for arms in (plain, fitted))
+    used = is_sharper(now, was) | always
+    first, second = (ArmSums(*np.where(used, *pair)) for pair in zip(fitted, plain, strict=True))
+    return compare(first, second, np.where(used, shared, 0.0))._replace(
+        removed=np.where(used, 1 - now.sum(axis=0) / was.sum(axis=0), 0.0), unbalanced=unbalanced
     )
-    return compare(first, second, shared)
 
 
 def summarised(control: Moments, treatment: Moments) -> Estimate:
@@ -171,33 +183,62 @@ def _linear(samples: list[Moments], columns: range) -> _Linear:
     return _Linear(ratio, [*skipped, 1 / means[1], -ratio / means[1]])
 
 
+def _arms(samples: tuple[Moments, Moments], lines: list[_Linear], outcomes: int) -> list[ArmSums]:
+    return [
+        ArmSums(
+            sample.n,
+            line.value,
+            *sample.spread(line.weights),
+            _carriers(sample, 1) if outcomes == 2 else sample.n,
+        )
+        for sample, line in zip(samples, lines, strict=True)
+    ]
+
+
+def _spread(samples: tuple[Moments, Moments], covariate: range) -> Spread:
+    weights = _linear([*samples], covariate).weights
+    arms = [(s.n, _linear([s], covariate).value, *s.spread(weights)) for s in samples]
+    return Spread(*np.array(arms).swapaxes(0, 1))
+
+
 def _adjust(
-    samples: tuple[Moments, Moments], lines: list[_Linear], outcome: range, covariate: range
+    samples: tuple[Moments, Moments],
+    lines: list[_Linear],
+    outcome: range,
+    covariates: list[range],
+    usable: Bools,
 ) -> tuple[list[_Linear], Floats]:
-    """Each arm less what its covariate predicts, and the variance that this gives to both alike."""
+    """Each arm less what its covariates predict, and the variance that this gives to both alike."""
     control, treatment = samples
     n = control.n + treatment.n
-    y, x = _linear([*samples], outcome), _linear([*samples], covariate)
-    gaps = [treatment.mean(column) - control.mean(column) for column in range(covariate.stop)]
-    y_gap, x_gap = (reduce(np.add, map(np.multiply, line.weights, gaps)) for line in (y, x))
-    between = control.n * treatment.n / n * x_gap
-    within = control.spread(x.weights)[0] + treatment.spread(x.weights)[0]
-    cross = sum(sample.scatter(y.weights, x.weights) for sample in samples) + between * y_gap
-    squares = within + between * x_gap
-    usable = within > _ROUNDING * n * x.value * x.value
-    if len(covariate) == 2:
-        carriers = np.minimum(*(_carriers(sample, covariate[1]) for sample in samples))
-        usable &= carriers >= _COVARIATE_UNITS
+    y, *xs = (_linear([*samples], columns) for columns in (outcome, *covariates))
+    gaps = [treatment.mean(column) - control.mean(column) for column in range(covariates[-1].stop)]
 
-    def less(prediction: Floats | float) -> Floats:
-        return np.where(usable, -cross / squares * prediction, 0.0)
+    def scatter(left: _Linear, right: _Linear) -> Floats:
+        first, second = (reduce(np.add, map(np.multiply, e.weights, gaps)) for e in (left, right))
+        within = sum(sample.scatter(left.weights, right.weights) for sample in samples)
+        return np.asarray(within + control.n * treatment.n / n * second * first)
+
+    for own, x, covariate in zip(usable, xs, covariates, strict=True):
+        own &= sum(s.spread(x.weights)[0] for s in samples) > _ROUNDING * n * x.value * x.value
+        if len(covariate) == 2:
+            own &= np.minimum(*(_carriers(s, covariate[1]) for s in samples)) >= _COVARIATE_UNITS
+    cross = np.array([scatter(y, x) for x in xs])
+    slopes = least_squares(np.array([[scatter(x, on) for on in xs] for x in xs]), cross, usable)
+
+    def less(at: int, prediction: Floats | float) -> Floats:
+        return np.where(usable[at], -slopes[at] * prediction, 0.0)
 
     adjusted = []
-    for sample, line in zip(samples, lines, strict=True):
-        own = _linear([sample], covariate)
-        weights = [*line.weights, *map(less, own.weights[covariate.start :])]
-        adjusted.append(_Linear(line.value + less(own.value - x.value), weights))
-    return adjusted, -less(cross / (n * (n - 1)))
+    for sample, (value, weights) in zip(samples, lines, strict=True):
+        for at, (x, covariate) in enumerate(zip(xs, covariates, strict=True)):
+            own = _linear([sample], covariate)
+            value = value + less(at, own.value - x.value)
+            weights = [*weights, *(less(at, weight) for weight in own.weights[covariate.start :])]
+        adjusted.append(_Linear(value, weights))
+    return adjusted, -np.sum(
+        [less(at, own / (n * (n - 1))) for at, own in enumerate(cross)], axis=0
+    )
 
 
 def _carriers(sample: Moments, column: int) -> Floats:

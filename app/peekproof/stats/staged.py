@@ -13,14 +13,15 @@ the effect on a stage is the same in the cohorts that have finished it as in tho
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache, cached_property
 from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
 
-from peekproof.stats.arrays import Floats
+from peekproof.stats.arrays import Bools, Floats
+from peekproof.stats.covariates import Spread, least_squares
 from peekproof.stats.moments import orderings
 
 Term = tuple[int, ...]
@@ -48,25 +49,32 @@ class StageColumns:
 
     @property
     def terms(self) -> list[Term]:
-        """The products of columns whose sums are kept. The first is the count."""
+        """The products of columns whose sums are kept: the count first, and covariates' last."""
         return list(_rows(self))
+
+    @property
+    def plain(self) -> "StageColumns":
+        return replace(self, covariates=0)
 
     def row(self, *columns: int) -> int:
         term = tuple(sorted(column for column in columns if column != _CONSTANT))
-        return _rows(self)[term[:1] if self.rate else term]
+        # A rate that is 1 at one stage is 1 at every later one.
+        return _rows(self)[term[:1] if self.rate and term and term[-1] < self.stages else term]
 
 
 @cache
 def _rows(columns: StageColumns) -> dict[Term, int]:
-    """Every product of up to two columns, and those of three within one stage."""
+    """Every product of up to two columns, and but for a rate those of three within one stage."""
     staged = columns.stages * columns.outcomes
     terms = (
         term
-        for degree in range(2 if columns.rate else 4)
+        for degree in range(3 if columns.rate else 4)
         for term in combinations_with_replacement(range(staged + columns.covariates), degree)
         if degree < 3 or len({at // columns.outcomes for at in term if at < staged}) < 2
+        if not (columns.rate and degree == 2 and term[-1] < staged)
     )
-    return {term: row for row, term in enumerate(terms)}
+    ordered = sorted(terms, key=lambda term: max(term, default=0) >= staged)
+    return {term: row for row, term in enumerate(ordered)}
 
 
 class Equivalent(NamedTuple):
@@ -89,6 +97,7 @@ class Staged:
 
     `sums[row]`, `finished[stage]` and `weights[stage]` have an axis for the cohorts, one for the
     arms, and then those of the comparisons. The sums are of columns less `shift[column]`.
+    `usable[covariate]` says in which comparisons it is fitted; by default, in all.
     """
 
     def __init__(
@@ -98,13 +107,26 @@ class Staged:
         shift: Floats,
         finished: Sequence[Floats],
         weights: Sequence[Floats],
+        usable: Bools | None = None,
     ) -> None:
-        self._columns, self._sums, self._shift = columns, sums, shift
-        self._finished, self._weights = finished, weights
+        self.columns, self._sums, self._shift = columns, sums, shift
+        self._finished, self._weights, self._usable = finished, weights, usable
+        self._covariates = range(first := self._at(columns.stages), first + columns.covariates)
+        self._scatter_of = cache(self._column_scatter)
         self._stages = range(columns.stages)
         self._mean_of, self._total_of = cache(self._weighted), cache(self._unweighted)
         self._sizes = [1 / (w * w * sums[0]).sum(axis=0) for w in weights]
-        self._predictions = self._predict()
+
+    def fitting(self, usable: Bools) -> "Staged":
+        return Staged(self.columns, self._sums, self._shift, self._finished, self._weights, usable)
+
+    def covariate(self, at: int, stage: int) -> Spread:
+        """Among the units that have finished the stage, weighted as in the estimate."""
+        line, size = {self._covariates[at]: _ONE}, self._sizes[stage]
+        cubes = 0 * size
+        if not self.columns.rate:
+            cubes = (self._weights[stage] * self._power(self._centred(stage, line), 3)).sum(axis=0)
+        return Spread(size, self._mean(stage, line), self._spread(stage, line) * size, cubes * size)
 
     @cached_property
     def equivalent(self) -> Equivalent:
@@ -112,9 +134,10 @@ class Staged:
         mean, lines = self._linearised
         gaps = sum((1 / b - 1 / a) ** 2 for a, b in zip(self._sizes, self._sizes[1:], strict=False))
         variance = self._variance + _UNSEEN_EVENTS * gaps * self._jump**2
-        if self._columns.rate:
+        if self.columns.rate:
             mean = mean.clip(0, 1)
-        unit = mean * (1 - mean) if self._columns.rate else sum(self._stage_variances)
+        binomial = self.columns.rate and not self._covariates
+        unit = mean * (1 - mean) if binomial else sum(self._stage_variances)
         gain = _both(unit / first) / _both(variance)
         n = np.where(np.isfinite(gain), (first * gain).clip(last, first), last)
         cubes = sum(
@@ -147,25 +170,22 @@ class Staged:
         lift = (mass * effect * precision).sum(axis=0) / (mass * mass * precision).sum(axis=0)
         return np.asarray(((effect - np.nan_to_num(lift) * mass) ** 2 * precision).sum(axis=0))
 
-    def _predict(self) -> list[Line]:
+    @cached_property
+    def _predictions(self) -> list[Line]:
         """g_k for each stage, then the prediction from covariates alone, which is g_(-1)."""
         ratio = _ONE
-        if self._columns.outcomes == 2:
+        if self.columns.outcomes == 2:
             top, bottom = (_both(self._final(self._plain(outcome))) for outcome in (0, 1))
             ratio = np.nan_to_num(top / bottom, posinf=0, neginf=0)
         values = self._plain(0)
-        if self._columns.outcomes == 2:
+        if self.columns.outcomes == 2:
             values = [_add(y, d, -ratio) for y, d in zip(values, self._plain(1), strict=True)]
         lines, carried = [values[-2]], _ONE
         for stage in reversed(self._stages):
-            basis: list[Line] = []
-            for covariate in range(self._columns.covariates):
-                column = {self._at(self._columns.stages) + covariate: _ONE}
-                basis.append(_add(column, self._fitted(stage, column, basis), -_ONE))
-            line = self._fitted(stage, lines[0], basis)
+            line = self._fitted(stage, lines[0])
             if stage:
-                news = _add(values[stage - 1], self._fitted(stage, values[stage - 1], basis), -_ONE)
-                carried = carried * self._slope(stage, values[stage], news, 1).clip(0, _STEEPEST)
+                news = _add(values[stage - 1], self._fitted(stage, values[stage - 1]), -_ONE)
+                carried = carried * self._slope(stage, values[stage], news).clip(0, _STEEPEST)
                 line = _add(line, news, carried)
             lines.insert(0, line)
         return [*lines[1:], lines[0]]
@@ -182,7 +202,7 @@ class Staged:
     @cached_property
     def _parts(self) -> tuple[list[Line], list[Line]]:
         """The predictions of the numerator, or the only outcome, and of a ratio's denominator."""
-        if self._columns.outcomes == 1:
+        if self.columns.outcomes == 1:
             return self._predictions, []
         ats = [self._at(stage) for stage in self._stages]
         tops = [{c: w for c, w in line.items() if c - 1 not in ats} for line in self._predictions]
@@ -208,7 +228,7 @@ class Staged:
         part: Line = {}
         for stage, weights in enumerate(self._weights):
             part = _add(part, self._centred(stage, _step(self._linearised[1], stage)), weights)
-        size = sum(abs(w * w * self._sums[self._columns.row(c, c)]) for c, w in part.items())
+        size = sum(abs(w * w * self._sums[self.columns.row(c, c)]) for c, w in part.items())
         variance = self._power(part, 2).sum(axis=0)
         return np.asarray(variance * (variance > _ROUNDING * np.sum(size, axis=0)))
 
@@ -220,7 +240,7 @@ class Staged:
     def _cubes(self) -> list[Floats]:
         """What each stage adds to each cohort's sum of cubes. A rate's test needs none."""
         lines, added = self._linearised[1], []
-        for stage in () if self._columns.rate else self._stages:
+        for stage in () if self.columns.rate else self._stages:
             after, before = (
                 self._power(self._centred(stage, _add(lines[at], lines[-1], -_ONE)), 3)
                 for at in (stage, stage - 1)
@@ -231,7 +251,7 @@ class Staged:
     @cached_property
     def _jump(self) -> Floats:
         """The size of one event from the long tail."""
-        if self._columns.rate:
+        if self.columns.rate:
             return _ONE
         cubes = sum((w * c).sum(axis=0) for w, c in zip(self._weights, self._cubes, strict=True))
         return np.asarray(np.nan_to_num(abs(_both(cubes) / _both(sum(self._stage_variances)))))
@@ -239,41 +259,49 @@ class Staged:
     @property
     def _carrying(self) -> Floats:
         """The share of the units that a ratio's denominator in effect rests on."""
-        if self._columns.outcomes == 1:
+        if self.columns.outcomes == 1:
             return _ONE
         last = self._stages[-1]
         square = self._mean(last, line := {self._at(last) + 1: _ONE}) ** 2
         return square / (square + self._spread(last, line))
 
-    def _fitted(self, stage: int, line: Line, basis: list[Line]) -> Line:
-        """What the uncorrelated lines of `basis` predict of `line`."""
-        fitted: Line = {}
-        for each in basis:
-            fitted = _add(fitted, each, self._slope(stage, line, each, 0))
-        return fitted
+    def _fitted(self, stage: int, line: Line) -> Line:
+        """What the covariates predict of `line`."""
+        if not self._covariates:
+            return {}
+        columns = [{column: _ONE} for column in self._covariates]
+        scatter = np.array([[self._scatter(stage, x, on) for on in columns] for x in columns])
+        cross = np.array([self._scatter(stage, line, on) for on in columns])
+        usable = np.array([self._varies(stage, on) for on in columns])
+        if self._usable is not None:
+            usable &= self._usable[:, None]
+        return dict(zip(self._covariates, least_squares(scatter, cross, usable), strict=True))
 
-    def _slope(self, stage: int, line: Line, on: Line, otherwise: float) -> Floats:
-        """Least squares within the arms, over the units that have finished the stage."""
+    def _slope(self, stage: int, line: Line, on: Line) -> Floats:
+        slope = self._scatter(stage, line, on) / self._scatter(stage, on, on)
+        return np.where(self._varies(stage, on), slope, 1)
 
+    def _varies(self, stage: int, line: Line) -> Bools:
+        size = sum(w * w * self._total_of(stage, self.columns.row(c, c)) for c, w in line.items())
+        return np.asarray(self._scatter(stage, line, line) > _ROUNDING * _both(size))
+
+    def _scatter(self, stage: int, left: Line, right: Line) -> Floats:
+        """The sum of products within the arms, over the units that have finished the stage."""
+        pairs = ((i, j, a * b) for i, a in left.items() for j, b in right.items())
+        return _both(sum(w * self._scatter_of(stage, i, j) for i, j, w in pairs))
+
+    def _column_scatter(self, stage: int, i: int, j: int) -> Floats:
         def total(*columns: int) -> Floats:
-            return self._total_of(stage, self._columns.row(*columns))
+            return self._total_of(stage, self.columns.row(*columns))
 
-        def scatter(left: Line) -> Floats:
-            pairs = ((i, j, a * b) for i, a in left.items() for j, b in on.items())
-            return _both(
-                sum(w * (total(i, j) - total(i) * total(j) / total()) for i, j, w in pairs)
-            )
-
-        squares = scatter(on)
-        varies = squares > _ROUNDING * _both(sum(w * w * total(c, c) for c, w in on.items()))
-        return np.where(varies, scatter(line) / squares, otherwise)
+        return total(i, j) - total(i) * total(j) / total()
 
     def _mean(self, stage: int, line: Line) -> Floats:
         shifted = self._shifted_mean(stage, line)
         return sum((weight * self._shift[column] for column, weight in line.items()), shifted)
 
     def _shifted_mean(self, stage: int, line: Line) -> Floats:
-        means = (w * self._mean_of(stage, self._columns.row(column)) for column, w in line.items())
+        means = (w * self._mean_of(stage, self.columns.row(column)) for column, w in line.items())
         return sum(means, 0 * self._sizes[stage])
 
     def _centred(self, stage: int, line: Line) -> Line:
@@ -282,7 +310,7 @@ class Staged:
     def _spread(self, stage: int, line: Line) -> Floats:
         """The variance of a line among each arm's units that have finished the stage."""
         pairs = ((i, j, a * b) for i, a in line.items() for j, b in line.items())
-        squares = sum(w * self._mean_of(stage, self._columns.row(i, j)) for i, j, w in pairs)
+        squares = sum(w * self._mean_of(stage, self.columns.row(i, j)) for i, j, w in pairs)
         return np.maximum(squares - self._shifted_mean(stage, line) ** 2, 0)
 
     def _power(self, line: Line, degree: int) -> Floats:
@@ -292,7 +320,7 @@ class Staged:
             weight = orderings(term) * line[term[0]]
             for column in term[1:]:
                 weight = weight * line[column]
-            total = total + weight * self._sums[self._columns.row(*term)]
+            total = total + weight * self._sums[self.columns.row(*term)]
         return total
 
     def _weighted(self, stage: int, row: int) -> Floats:
@@ -302,7 +330,7 @@ class Staged:
         return np.asarray((self._finished[stage] * self._sums[row]).sum(axis=0))
 
     def _at(self, stage: int) -> int:
-        return stage * self._columns.outcomes
+        return stage * self.columns.outcomes
 
 
 def _step(lines: list[Line], stage: int) -> Line:

@@ -48,6 +48,8 @@ class Estimate(NamedTuple):
     """Where the skew calls for more units than there are."""
     arms: tuple[tuple[Floats, Floats, Floats], ...] = ()
     """Each sample's count, and its sums of squares and of cubes."""
+    removed: Floats | None = None
+    unbalanced: Bools | None = None
 
 
 class Studentized(Evidence):
@@ -56,6 +58,7 @@ class Studentized(Evidence):
     def __init__(self, estimate: Estimate, min_units: int) -> None:
         self._estimate = estimate
         self._min_units = min_units
+        self.removed, self.unbalanced = estimate.removed, estimate.unbalanced
         self._se = np.sqrt(estimate.variance)
         finite = np.isfinite(estimate.skew[0] + estimate.skew[1] + estimate.freedom + self._se)
         self.ready = (estimate.units >= min_units) & estimate.varies & finite

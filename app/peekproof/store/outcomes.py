@@ -122,6 +122,11 @@ def newest_reader(connection: Connection, source: Source) -> int:
     return connection.scalar(_NEWEST_READER, {"source": _encode(source)}) or 0
 
 
+def has_had(connection: Connection, read: Collection[Source]) -> bool:
+    query = select(sources.c.source).where(sources.c.source.in_([_encode(each) for each in read]))
+    return connection.scalar(query.limit(1)) is not None
+
+
 def note_latest(connection: Connection, times: Mapping[tuple[Source, int], int], now: int) -> None:
     """Takes the latest time for each source and `newest_reader`."""
     rows = [

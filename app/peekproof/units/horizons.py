@@ -18,8 +18,9 @@ _SIGHTINGS_A_GRACE = 4
 _LONGEST_LUMP = 900 * SECOND
 
 
-def note_value(head: Head, position: int, time: int, now: int) -> None:
-    head.values_heard[position] = head.values_heard.get(position, 0) + 1
+def note_value(head: Head, position: int, time: int, now: int, counts: bool = True) -> None:
+    """Only what `counts` tells how many values a silence has missed."""
+    head.values_heard[position] = head.values_heard.get(position, 0) + counts
     latest, arrived_at = head.latest_values.get(position) or (0, head.first_event_at or now)
     if time > latest:
         head.latest_values[position] = min(time, now), now

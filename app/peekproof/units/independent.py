@@ -38,6 +38,8 @@ class IndependentLedger(Ledger):
                 return changed, conflict
             unit.variant, fresh, changed = entry.variant, unit.finals, True
             self._enrolments.append(self.effects.steps * self._width + entry.variant)
+            if self.layout.adjusts_by_levels:
+                unit.exposed_with = entry.segments
             if entry.time is not None:
                 self._expose(unit, entry)
         elif entry.variant != UNEXPOSED:
@@ -101,7 +103,13 @@ class IndependentLedger(Ledger):
 
     def _analyse(self, unit: Unit, metric: int, outcomes: list[float]) -> None:
         outcomes[0] = self._capped(metric, outcomes[0])
-        self._add_row(unit, metric, outcomes + self._covariates(unit, self.layout.recipes[metric]))
+        self._add_row(unit, metric, outcomes + self._adjusters(unit, self.layout.recipes[metric]))
+
+    def _adjusters(self, unit: Unit, recipe: Recipe) -> list[float]:
+        """The columns of its covariates and segments. A level that came later, as with a purchase,
+        may show the variant's effect."""
+        own, columns = unit.exposed_with or self._no_segments, self._covariates(unit, recipe)
+        return columns + [float(own[segment] == level) for segment, level in recipe.levels]
 
     def _covariates(self, unit: Unit, recipe: Recipe) -> list[float]:
         """One that is timed after the exposure may show the variant's effect, so it counts 0."""

@@ -25,6 +25,8 @@ class Value:
     """When the first of them starts, and when the last ends."""
     adds_up: bool = False
     zero_or_one: bool = False
+    has_history: bool = False
+    """Whether some metric uses what it was before the exposure."""
     averaged: bool = False
     """Whether it may be the mean of several samples, and so for a rate any share."""
     heard: Counter = Count.WINDOWED_VALUES
@@ -39,6 +41,9 @@ class Recipe:
 
     outcomes: list[int]
     covariates: list[int]
+    levels: tuple[tuple[int, int], ...]
+    history: int
+    """As in `Covariates`."""
     delay: int
     end: int
     """When its window starts and ends, after the exposure; 0 if it has none."""
@@ -86,6 +91,10 @@ class Layout:
             self._track(metric)
         self.values = list(self.named.values())
         self.covariates = [value.position for value in self.values if not value.readers]
+        self.history = {value.position for value in self.values if value.has_history}
+        self.adjusts_by_levels = any(recipe.levels for recipe in self.recipes)
+        self.adjusts = self.adjusts_by_levels or any(recipe.covariates for recipe in self.recipes)
+        """Whether a unit with no windowed value can add to the sums."""
         for name, value in self.named.items():
             if not self.closes_units:
                 value.heard, value.late = Count.WINDOWED_VALUES.of(name), Count.LATE_UNITS.of(name)
@@ -118,11 +127,16 @@ class Layout:
                 self.named[name].windows.append(end)
         inputs = [self.named[name].position for name in metric.inputs]
         ages = rule.ages(metric) if rule else (end,)
+        adjusters = metric.adjusters
+        for name in metric.outcomes if adjusters.history else ():
+            self.named[name].has_history = True
         low, high = metric.cap or (None, None)
         cap = (float("-inf") if low is None else low, float("inf") if high is None else high)
         return Recipe(
             outcomes=[self.named[name].position for name in metric.outcomes],
             covariates=[self.named[name].position for name in metric.covariates],
+            levels=adjusters.levels,
+            history=adjusters.history,
             delay=delay,
             end=end,
             ages=ages,

@@ -15,6 +15,8 @@ MAX_VALUES_A_UNIT = 20_000
 OVERFLOW = f"The unit already has {MAX_VALUES_A_UNIT:,} windowed values, which is the limit."
 NO_VALUES: Mapping[int, float] = {}
 
+KeyedEntries = tuple[list[bytes], list[Entry]]
+
 _AFTER_STOP, _DUPLICATE, _ACCEPTED, _CONFLICT, _REJECTED = Fate
 
 
@@ -47,7 +49,7 @@ class Ledger:
         self.numbers: list[int] = []
         self.entries: list[Entry] = []
         """The events that changed something. Their units are `numbers`."""
-        self.earlier: Callable[[Iterable[bytes]], tuple[list[bytes], list[Entry]]] | None = None
+        self.earlier: Callable[[Sequence[bytes], Sequence[Entry]], KeyedEntries] | None = None
         """Gives, once, the events of new units that were stored before the experiment knew them."""
         self.route: Callable[[Sequence[bytes], Iterable[Entry]], list[Fate]] | None = None
         """Takes over `record` where some of the keys are one person's."""
@@ -77,12 +79,12 @@ class Ledger:
 
     def record_as_named(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """Each key is a unit of its own."""
-        if self.earlier and (earlier := self.earlier(keys))[0]:
+        if self.earlier and (earlier := self.earlier(keys, entries := list(entries)))[0]:
             self.record_as_named(*earlier)
         head, units, effects, apply = self.head, self.units, self.effects, self._apply
         running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         numbers, logged, fates = self.numbers, self.entries, []
-        steered = bool(head.served or head.overridden)
+        steered, past = bool(head.served or head.overridden), self.layout.history
         for key, sent in zip(keys, entries, strict=True):
             unit = units.get(key)
             entry = screened(head, key, unit, sent, self.now) if steered else sent
@@ -104,7 +106,7 @@ class Ledger:
                 if not head.duration_passed:
                     self.start(entry.time, entry.variant != UNEXPOSED)
                 if entry.time is not None and entry.time < head.registered_at - CLOCK_SKEW:
-                    head.predating += 1
+                    head.predating += entry.variant != UNEXPOSED or past.isdisjoint(entry.values)
                 if unit.number < self._stored:
                     self.changed[key] = unit
                 effects.steps += 1

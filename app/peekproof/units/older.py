@@ -105,7 +105,6 @@ class OlderWindowedLedger(OlderIndependentLedger, WindowedLedger):
 
     def _expose(self, unit: Unit, entry: Entry) -> None:
         unit.turn = self.head.turns = self.head.turns + 1
-        unit.arrived_at = self.now
         super()._expose(unit, entry)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:

@@ -54,7 +54,7 @@ class People:
         if ledger.earlier:
             # In one query, where each new person would otherwise cost one.
             new = [k for k in keys if k not in persons or not unit_for(k, persons[k], self._units)]
-            ledger.record_as_named(*ledger.earlier(new))
+            ledger.record_as_named(*ledger.earlier(new, ()))
         fates: list[Fate] = []
         plain: tuple[list[bytes], list[Entry]] = [], []
         moved: dict[Person, None] = {}

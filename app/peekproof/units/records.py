@@ -76,6 +76,12 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """Whether it would have been merged, had it not been analysed."""
     doubted: bool = False
     """Whether it has been counted as a second exposure that signing in revealed."""
+    history: dict[int, tuple[int, float]] | None = None
+    """For each value, how many positive ones its history has, and the sum of all."""
+    history_closed_after: int | None = None
+    """Once some has come too late: how many of `timed` had come before."""
+    exposed_with: list[int] | None = None
+    """The segments of its first exposure, where a metric has some as covariates."""
 
 
 MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]
@@ -144,6 +150,7 @@ class Head(Struct, omit_defaults=True):
     """How many have set `started_at`."""
     last_exposed_at: int = 0
     late_covariates: int = 0
+    late_history: int = 0
     horizons: dict[int, int] = {}
     """For each windowed metric, the time up to which looks have been taken."""
     advanced_at: int = 0

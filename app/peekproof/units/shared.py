@@ -67,6 +67,22 @@ def entry_of(intake: Intake, outcome: SharedOutcome, arrived_at: int) -> Entry |
     return entry
 
 
+def history_of(intake: Intake, outcome: SharedOutcome, arrived_at: int) -> Entry | None:
+    """All that an experiment reads of an outcome that was sent before its registration."""
+    if not isinstance(entry := entry_of(intake, outcome, arrived_at), Entry):
+        return None
+    values = {at: amount for at, amount in entry.values.items() if at in intake.layout.history}
+    return Entry(UNEXPOSED, values, entry.time, entry.id) if values else None
+
+
+def history_sources(layout: Layout) -> list[Source]:
+    return [
+        source
+        for source, names in names_by_source(layout).items()
+        if any(layout.named[name].has_history for name in names)
+    ]
+
+
 def is_past_windows(unit: Unit, time: int | None, longest: int) -> bool:
     """An exposure can only move earlier, so a value that is too late now always will be."""
     return time is not None and unit.variant != UNEXPOSED and time >= unit.exposed_at + longest

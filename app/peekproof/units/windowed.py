@@ -2,14 +2,14 @@
 
 from collections import defaultdict
 
-from peekproof.units import windows
+from peekproof.units import history, windows
 from peekproof.units.accrual import Notes
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
-from peekproof.units.records import UNEXPOSED, Entry, Head, Unit
+from peekproof.units.records import NEVER, UNEXPOSED, Entry, Head, Unit
 
 _OUT, _IN = -1, 1
 
@@ -53,13 +53,19 @@ class WindowedLedger(IndependentLedger):
 
     def _expose(self, unit: Unit, entry: Entry) -> None:
         unit.exposed_at = entry.time or 0
-        for position, _, _ in (unit.timed or {}).values():
-            self._mark(self.layout.values[position].heard, unit.variant)
+        unit.arrived_at = self.now
+        if unit.timed:
+            history.gather(self.layout, unit)
+            for position, time, _ in unit.timed.values():
+                if time >= unit.exposed_at or position not in self.layout.history:
+                    self._mark(self.layout.values[position].heard, unit.variant)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:
         """The earliest time stands."""
         if earlier := self._is_earlier(unit, entry):
             unit.exposed_at = entry.time or 0
+            unit.exposed_with = entry.segments if self.layout.adjusts_by_levels else None
+            history.gather(self.layout, unit)
         return super()._expose_again(unit, entry) or earlier
 
     def _overflows(self, unit: Unit, entry: Entry) -> bool:
@@ -83,11 +89,14 @@ class WindowedLedger(IndependentLedger):
             unit.timed = {}
         elif known := unit.timed.get(key):
             return known[2] if value.adds_up and entry.id is not None else amount
-        note_value(self.head, position, time, self.now)
+        is_recent = not value.has_history or time >= (self.head.started_at or NEVER)
+        note_value(self.head, position, time, self.now, is_recent)
         if position not in self.head.heard and self.mended:
             self.head.heard.append(position)
             self._mark(Count.HEARD.of(position), 0)
-        if unit.variant != UNEXPOSED:
+        if time < unit.exposed_at and value.has_history:
+            self._add_history(unit, position, time, amount)
+        elif unit.variant != UNEXPOSED:
             self._mark(value.heard, unit.variant)
             if self._is_late(unit, position, time):
                 self._mark(Count.LATE_VALUES, unit.variant)
@@ -106,6 +115,24 @@ class WindowedLedger(IndependentLedger):
                     self._known_totals(unit)[metric] = after
         unit.timed[key] = (position, time, amount)
         return None
+
+    def _add_history(self, unit: Unit, position: int, time: int, amount: float) -> None:
+        """For a value that is timed before the unit's exposure, but came after it."""
+        if not history.is_closed(unit, self.head, self.now):
+            if history.is_history(time, unit.exposed_at):
+                self._shift(unit, position, _OUT)
+                history.add(unit, position, amount)
+                self._shift(unit, position, _IN)
+        elif unit.history_closed_after is None:
+            unit.history_closed_after = len(unit.timed or ())
+            self.head.late_history += 1
+
+    def _shift(self, unit: Unit, position: int, sign: int) -> None:
+        """As `_place`, for one value's readers, and without adding up the unit's values again."""
+        if not self._moving:
+            self._list(self.effects.exposures, unit, sign)
+            for metric in self.layout.values[position].readers:
+                self._change(unit, metric, self._totals_of(unit, metric), sign)
 
     def _is_late(self, unit: Unit, position: int, time: int) -> bool:
         """Whether the value belongs in a window, at a time that looks have already passed."""
@@ -129,7 +156,7 @@ class WindowedLedger(IndependentLedger):
         self._list(self.effects.exposures, unit, sign)
         self.head.last_exposed_at = max(self.head.last_exposed_at, unit.exposed_at)
         recipes = self.layout.recipes
-        for metric in self.layout.windowed if unit.timed or self.layout.covariates else ():
+        for metric in self.layout.windowed if unit.timed or self.layout.adjusts else ():
             totals = self._known_totals(unit).pop(metric, None) if unit.timed else None
             self._change(unit, metric, totals or recipes[metric].accrual.totals(unit), sign)
             self._count_covariate(unit, metric, sign)
@@ -149,7 +176,9 @@ class WindowedLedger(IndependentLedger):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
             units[depth] = units.get(depth, 0) + sign
         totals = recipe.accrual.row(totals)
-        row, (low, high) = totals + self._covariates(unit, recipe), recipe.cap
+        row, (low, high) = totals + history.columns(recipe, unit), recipe.cap
+        if self.layout.adjusts:
+            row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
         if not recipe.bare:
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)

@@ -1,5 +1,6 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
+from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.timing import DAY
 from peekproof.units.layout import Layout
 from peekproof.units.records import UNEXPOSED, Unit
@@ -18,7 +19,8 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
     if unit.variant == UNEXPOSED and unit.merged:
         return None, None, None
     if unit.variant == UNEXPOSED:
-        return None, unit.arrived_at + WAIT_FOR_EXPOSURE, -unit.number
+        wait = HISTORY_SPAN if layout.history else WAIT_FOR_EXPOSURE
+        return None, unit.arrived_at + wait, -unit.number
     if not layout.closes_units or unit.closed == len(layout.windows):
         return None, None, None
     ends = unit.exposed_at + layout.windows[unit.closed]

@@ -25,6 +25,8 @@ class Pipeline(Reply):
     """Values timed before their unit's window or after it."""
     late_covariates: int = 0
     """Units whose covariate is timed after their exposure, and so is not used."""
+    late_history: int = 0
+    """Units that were sent history too long after their exposure, so that it is not used."""
     rejected_events: int
     capped: dict[str, int]
     """For each metric with a `cap`, how many units it clipped."""

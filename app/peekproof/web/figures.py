@@ -68,6 +68,14 @@ def notes_on(metric: Metric, result: Result, span: Span | None) -> Iterator[str]
         yield note
 
 
+def adjustment_note(metric: Metric, result: Result) -> str | None:
+    if (removed := result.variance_removed or 0) < 0.005:
+        return None
+    covariates = metric.adjusters
+    by = "History" if covariates.history == covariates.columns else "Covariates"
+    return f"{by} removed {removed:.0%} of the variance"
+
+
 def one_end_note(metric: Metric, result: Result, span: Span | None) -> str | None:
     if not (span and span.short and result.difference and result.verdict == "continue"):
         return None

@@ -26,6 +26,7 @@ _templates.globals.update(
     plain_figures=figures.plain_figures,
     notes_on=figures.notes_on,
     one_end_note=figures.one_end_note,
+    adjustment_note=figures.adjustment_note,
 )
 _templates.filters.update(
     amount=amount,

@@ -1,0 +1,63 @@
+"""What covariates do to a comparison within cohorts."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from peekproof.stats.arrays import Bools, Floats
+from peekproof.stats.covariates import cost_of_fitting, is_sharper
+from peekproof.stats.staged import Equivalent, Staged
+
+# With fewer, history could explain all of a rare outcome's few events by luck.
+_FEWEST_WITH_HISTORY = 30
+
+
+class Adjustment(NamedTuple):
+    arms: Equivalent
+    removed: Floats
+    """The share of the difference's variance."""
+    worth: Floats
+    """Each arm's finished units that would be as precise, with the same covariates."""
+    unbalanced: Bools
+
+
+def adjust(plain: Staged, full: Staged, history: int) -> Adjustment:
+    """`full` has the covariates, of which the last `history` are the history. Where they may bias
+    the comparison, or do not sharpen it, it stays `plain`."""
+    stages = {0, full.columns.stages - 1}
+    spreads = [
+        [full.covariate(at, stage) for stage in stages] for at in range(full.columns.covariates)
+    ]
+    unbalanced = np.any([each.unbalanced for own in spreads for each in own], axis=(0))
+    usable = ~np.array([np.any([each.dominated for each in own], axis=0) for own in spreads])
+    if history:
+        having = full.covariate(len(spreads) - history, max(stages))
+        usable[-history:] &= (having.n * having.mean).sum(axis=0) >= _FEWEST_WITH_HISTORY
+    usable &= ~unbalanced
+    before = plain.equivalent
+    if not usable.any():
+        return Adjustment(before, np.zeros(unbalanced.shape), before.n, unbalanced)
+
+    after = full.fitting(usable).equivalent
+    cost = cost_of_fitting(before.carriers.sum(axis=0), usable.sum(axis=0))
+    was, now = before.squares / before.n**2, cost * after.squares / after.n**2
+    share = before.n / before.n.sum(axis=0)
+    # History grows while its store is new, so a line from the first cohorts would overrate later
+    # ones. Both arms have that error alike, so covariates set the difference and not the level.
+    mean = after.mean + (share * (before.mean - after.mean)).sum(axis=0)
+    shared = np.maximum((share * share * (was - now)).sum(axis=0), 0) + 0 * mean
+    arms = after._replace(
+        mean=mean, squares=cost * after.squares, seen=cost * after.seen, shared=shared
+    )
+    if full.columns.rate:
+        # Its test reads only counts, so they carry the gain, less the level's error in a lift.
+        lift = mean[1] / mean[0] - 1
+        gain = np.fmax(was.sum(axis=0) / (now.sum(axis=0) + lift * lift * shared[0]), 1)
+        arms = arms._replace(n=before.n * gain, mean=mean.clip(0, 1))
+    used = usable.any(axis=0) & is_sharper(now, was)
+    return Adjustment(
+        Equivalent(*np.where(used, arms, before)),
+        np.where(used, 1 - now.sum(axis=0) / was.sum(axis=0), 0.0),
+        np.where(used, after.n, before.n),
+        unbalanced,
+    )
