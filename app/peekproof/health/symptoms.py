@@ -221,9 +221,10 @@ class Symptoms:
             units, zeros = (
                 self.counts(c.of(position)).sum(1) for c in (Count.REPORTED, Count.ZEROS)
             )
+            names = ", then ".join(map(repr, metric.inputs))
             detail = (
                 f"{metric.key} is 0 for every analysed unit. Check that values are being sent, "
-                f"under the name {metric.outcomes[0]!r}, with their exposure's `unit`, and "
+                f"under the name {names}, with their exposure's `unit`, and "
                 "within any window."
             )
             holds = (zeros == units) & (units * rate >= self.limits.few)

@@ -22,7 +22,7 @@ from peekproof.stats.moments import Moments
 from peekproof.stats.rates import Rates
 from peekproof.stats.staged import StageColumns, Staged
 from peekproof.stats.studentized import Studentized
-from peekproof.timing import WEEK
+from peekproof.timing import DAY, WEEK
 
 
 class Figure(IntEnum):
@@ -111,7 +111,10 @@ class CohortEstimator(Estimator):
             return None
         if self.metric.window == "none":
             return "more units of each variant that were exposed at about the same time"
-        return "more units of each variant whose windows have ended"
+        days = f", {self.metric.window_end / DAY:.3g} days after exposure"
+        return "more units of each variant whose windows have ended" + days * bool(
+            self.metric.delay
+        )
 
     @np.errstate(all="ignore")
     def summarise(self, table: CohortTable, moment: Moment, unlike: Bools, latch: bool) -> Floats:

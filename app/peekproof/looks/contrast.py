@@ -29,8 +29,8 @@ class Contrast:
     """Whether it is a primary comparison that a win on another primary metric must wait for."""
     mended: bool = True
     """False while an earlier release's log must give what it gave then."""
-    unheard: bool = False
-    """Whether its windowed value has never come, so that its zeros may mean nothing."""
+    unheard: str | None = None
+    """A windowed value of its that has never come, so that its zeros may mean nothing."""
 
     @property
     def deciding(self) -> bool:

@@ -4,7 +4,7 @@ It is pure, and its state, decisions and history are the same to the bit however
 batched and wherever it is dumped and loaded.
 """
 
-from collections.abc import Collection, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from math import ceil
 
@@ -124,10 +124,10 @@ class Monitor:
             history += self.observe(feed)
         return history
 
-    def inform(self, mended: bool, unheard: Collection[int]) -> None:
-        """Sets those fields of each `Contrast`. `unheard` holds metrics' positions."""
+    def inform(self, mended: bool, unheard: Mapping[int, str]) -> None:
+        """Sets those fields of each `Contrast`. `unheard` is by the metrics' positions."""
         for position, series in enumerate(self._series):
-            series.inform(mended=mended, unheard=position in unheard)
+            series.inform(mended=mended, unheard=unheard.get(position))
 
     def replace_totals(self, totals: Mapping[str, Mapping[str, ArmTotals]]) -> None:
         """These metrics' cumulative figures replace the earlier ones, for the next step."""

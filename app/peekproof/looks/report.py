@@ -195,10 +195,8 @@ def _shown(
 
 
 def _waiting_for(contrast: Contrast, evidence: Evidence, samples: list[Sample]) -> str:
-    if contrast.unheard and contrast.metric.steps:
-        return "a value for each of its steps, if only a 0: some step has had none"
     if contrast.unheard:
-        return f"a value named {contrast.metric.outcomes[0]!r}, if only a 0: none has come"
+        return f"a value named {contrast.unheard!r}, if only a 0: none has come"
     if not evidence.ready[_NOW]:
         return contrast.estimator.lacking(samples) or evidence.lacking(_NOW)
     if contrast.rule.continuous:

@@ -104,7 +104,7 @@ class Series:
         """Each treatment's contrast over all units."""
         return self._contrasts[0]
 
-    def inform(self, *, mended: bool, unheard: bool) -> None:
+    def inform(self, *, mended: bool, unheard: str | None) -> None:
         for contrasts in self._contrasts:
             for contrast in contrasts:
                 contrast.mended, contrast.unheard = mended, unheard

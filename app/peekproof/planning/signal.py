@@ -110,7 +110,7 @@ class Signal:
 
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
         """The sample of the usual one-look test at its `mde`; None if that test does not apply."""
-        if self._left < 1 or (self.metric.type == "binary" and not self.metric.is_rate):
+        if self._left < 1 or (self.metric.is_binary and not self.metric.is_rate):
             return None
         both = sum(self.shares)
         return two_means(self.size / self._sd(0), self.shares[1] / both, alpha, sides, power) / both
