@@ -42,6 +42,6 @@ def test_register_replaces_only_when_told_to(server, run, tmp_path):
     live, file = Live(server.client), tmp_path / "plan.json"
     file.write_text(json.dumps(live.plan | {"alpha": 0.1, "owner": "[growth]"}))
     assert "another plan" in run("register", file).exception.detail
-    assert run("register", file, "--replace").exit_code == 0
+    assert "Owner: [growth]" in run("register", file, "--replace").output
     assert live.get()["registration"]["alpha"] == 0.1
     assert "[growth]" in run("list", "--state", "running").output

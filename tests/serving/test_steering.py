@@ -184,7 +184,12 @@ def test_labels_are_no_part_of_the_plan(api):
     assert edited == live.registered | {"owner": None, "notes": "Ask first."}
     (listed,) = [i for i in api.get("/v1/experiments").json()["items"] if i["key"] == live.key]
     assert listed["tags"] == ["q1"]
-    assert api.post("/v1/experiments", json=live.plan | {"tags": ["q2"]}).status_code == 200
+    plan = {name: field for name, field in live.plan.items() if name != "owner"}
+    for tags in (["q2"], []):
+        again = api.post("/v1/experiments", json=plan | {"tags": tags})
+        assert (again.status_code, again.json()) == (200, edited | {"tags": tags})
+    assert api.post("/v1/experiments", json=plan | {"alpha": 0.1, "owner": "x"}).status_code == 409
+    assert live.get() == edited | {"tags": []}
 
 
 def test_another_replica_follows_a_change_a_replacement_and_a_deletion(database, database_url):

@@ -107,8 +107,13 @@ async def register(
     registration: Annotated[Registration, Body(examples=_EXAMPLES)],
     response: Response,
 ) -> Labelled:
-    """Freeze a plan before launch. Another plan under the same key gets 409."""
+    """Freeze a plan before launch. Another plan under the same key gets 409.
+
+    The same plan again gets 200, and sets any `owner`, `tags` and `notes` that it gives.
+    """
     experiment, created = await service.register(registration)
+    if registration.labels and not created:
+        await service.steering.label(experiment, registration.labels)
     response.status_code = 201 if created else 200
     return await _described(service, experiment)
 

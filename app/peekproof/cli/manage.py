@@ -18,7 +18,7 @@ def register(
     ] = False,
     server: Server = None,
 ) -> None:
-    """Register an experiment."""
+    """Register an experiment. With the same plan again, it sets the owner, tags and notes."""
     from peekproof.cli.files import key_of_plan
 
     text = file.read_bytes()
@@ -28,6 +28,10 @@ def register(
     reply = Client(server).request(*route, content=text)
     print(f"Registered {key}, for up to {reply['plan']['sample_size']:,} units.")
     print(f"Fingerprint: {reply['fingerprint']}")
+    labels = {"Owner": reply["owner"], "Tags": ", ".join(reply["tags"]), "Notes": reply["notes"]}
+    for name, text in labels.items():
+        if text:
+            print(f"{name}: {text}")
     for warning in reply["plan"]["warnings"]:
         print(f"Caution: {warning}")
 

@@ -152,7 +152,7 @@ class Design(Strict):
     def labels(self) -> dict[str, Any]:
         """Those that were given."""
         given = self.model_fields_set & {"owner", "tags", "notes"}
-        return {name: getattr(self, name) for name in given if getattr(self, name)}
+        return {name: getattr(self, name) for name in given}
 
     @property
     def shares(self) -> list[float]:
