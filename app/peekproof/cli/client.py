@@ -16,6 +16,8 @@ Server = Annotated[
 ]
 
 _PAUSES = (0.2, 0.5, 1, 2, 4, 8, 15, 30)
+_START = "Start `peekproof serve`, or give its address with --server or PEEKPROOF_URL."
+_TRUST = "If your own authority signed its certificate, set SSL_CERT_FILE to that authority's."
 
 
 class Client:
@@ -50,10 +52,9 @@ class Client:
             try:
                 response = self._http.request(method, path, **options)
             except httpx.TransportError as error:
-                failure = (
-                    f"Cannot reach Peekproof at {self.url}: {str(error).rstrip('.')}. Start "
-                    "`peekproof serve`, or give its address with --server or PEEKPROOF_URL."
-                )
+                cause = str(error).rstrip(".")
+                advice = _TRUST if "CERTIFICATE_VERIFY_FAILED" in cause else _START
+                failure = f"Cannot reach Peekproof at {self.url}: {cause}. {advice}"
                 if not self._reached:
                     break
             else:

@@ -106,7 +106,10 @@ def _greet(database: "Database", settings: "Settings", origin: str) -> None:
         # Only a person gets a fresh link: a restart must not put one in a collected log.
         secret = settings.admin_key or settings.saved_key()
     if secret:
-        print(f"Dashboard (this link signs you in, once): {make_link(database, secret, origin)}")
+        path = make_link(database, secret, "")
+        print(f"Dashboard (this link signs you in, once): {origin}{path}")
+        if "url" in settings.model_fields_set and (public := settings.url.rstrip("/")) != origin:
+            print(f"Or the same at PEEKPROOF_URL: {public}{path}")
     else:
         print(f"Dashboard: {origin}")
     sys.stdout.flush()

@@ -21,8 +21,8 @@ def sync(
         typer.Option(
             exists=True,
             dir_okay=False,
-            help="The file that holds a query with a row for each unit: unit, variant, exposed_at, and a column for "
-            "each value, covariate and segment.",
+            help="The file that holds a query with a row for each unit: unit, variant, "
+            "exposed_at, and a column for each value, covariate and segment.",
         ),
     ],
     window: Annotated[

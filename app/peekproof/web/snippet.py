@@ -22,12 +22,13 @@ def program() -> str:
     return shlex.quote(own or "peekproof")
 
 
-def key_in_a_shell(settings: Settings, *, admin: bool) -> str:
-    """Unless `PEEKPROOF_KEY` is set, an admin's command takes the key that the service has."""
+def key_in_a_shell(settings: Settings, *, admin: bool, local: bool) -> str:
+    """Unless `PEEKPROOF_KEY` is set, an admin's command takes the key that commands would."""
     if not admin:
         return "${PEEKPROOF_KEY:?set it to an ingest key}"
-    saved = f"$(cat {shlex.quote(str(settings.key_file.resolve()))})"
-    return f"${{PEEKPROOF_KEY:-{'$PEEKPROOF_ADMIN_KEY' if settings.admin_key else saved}}}"
+    if local and not settings.admin_key:
+        return f"${{PEEKPROOF_KEY:-$(cat {shlex.quote(str(settings.key_file.resolve()))})}}"
+    return "${PEEKPROOF_KEY:-${PEEKPROOF_ADMIN_KEY:?or set PEEKPROOF_KEY to an ingest key}}"
 
 
 def snippet(registration: Registration, origin: str, key: str) -> str:

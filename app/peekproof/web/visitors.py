@@ -47,6 +47,12 @@ def origin_of(request: Request) -> str:
     return f"{'https' if _is_secure(request) else 'http'}://{_host(request)}"
 
 
+def is_local(request: Request) -> bool:
+    """Whether the browser seems to be on the service's own machine."""
+    name = _host(request).rsplit(":", 1)[0]
+    return name in ("localhost", "127.0.0.1", "[::1]") and not _is_secure(request)
+
+
 def local_path(target: str) -> str:
     """`target` if it is a path on this site, and otherwise the front page."""
     plain = target.isprintable() and "\\" not in target
@@ -86,9 +92,15 @@ def _cookie_name(request: Request) -> str:
 
 
 def _host(request: Request) -> str:
-    return request.headers.get("host", "localhost")
+    """A proxy that puts a replica's own address in `Host` passes the browser's on separately."""
+    forwarded = request.headers.get("x-forwarded-host", "").partition(",")[0].strip()
+    return forwarded or request.headers.get("host", "localhost")
 
 
 def _is_secure(request: Request) -> bool:
     claims = (request.headers.get(name, "") for name in ("x-forwarded-proto", "origin"))
-    return request.scope["scheme"] == "https" or any(c.startswith("https") for c in claims)
+    return (
+        request.scope["scheme"] == "https"
+        or any(claim.startswith("https") for claim in claims)
+        or service_of(request).settings.url.rstrip("/") == f"https://{_host(request)}"
+    )

@@ -23,7 +23,7 @@ from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute
 from peekproof.web.snippet import key_in_a_shell, snippet
 from peekproof.web.spreadsheet import results_csv
-from peekproof.web.visitors import origin_of, readers
+from peekproof.web.visitors import is_local, origin_of, readers
 
 router = APIRouter(prefix="/experiments", route_class=PageRoute)
 
@@ -57,7 +57,9 @@ def show_experiment(
     periods, tables = analysis.health.state.periods, _tables(metrics, status.results)
     # Old exposures that have only now arrived give no pace for the days to come.
     current = not advice.is_old(from_micros(max(periods.latest, default=0)), now)
-    key = key_in_a_shell(service.settings, admin=request.state.role == "admin")
+    key = key_in_a_shell(
+        service.settings, admin=request.state.role == "admin", local=is_local(request)
+    )
     return render(
         request,
         "experiment.html",
