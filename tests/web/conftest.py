@@ -37,9 +37,14 @@ def troubles():
 
 
 @pytest.fixture
-def stranger(browser, server, troubles):
+def locale():
+    return "en-US"
+
+
+@pytest.fixture
+def stranger(browser, server, troubles, locale):
     """A page that fails its test on any console error, dialog or outside request."""
-    context = browser.new_context(base_url=server.url)
+    context = browser.new_context(base_url=server.url, locale=locale)
     page = context.new_page()
     page.on("console", lambda m: m.type in ("error", "warning") and troubles.append(m.text))
     page.on("pageerror", lambda error: troubles.append(str(error)))

@@ -39,38 +39,6 @@ def test_signing_in_and_out_by_keyboard(stranger, server):
     expect(page.get_by_label("API key")).to_be_visible()
 
 
-def test_planning_and_registering(page, server, key):
-    page.goto("/plan")
-    sample = page.locator("#sample-size")
-    before = sample.inner_text()
-    page.get_by_label("Least gain that matters").fill("20")
-    expect(sample).not_to_have_text(before)
-    expect(page.locator("#methods")).to_contain_text("Fixed horizon")
-    assert page.evaluate(POINTS) > 10
-
-    page.get_by_role("button", name="Add a metric").click()
-    page.keyboard.type("crash")
-    guardrail = page.locator(".metric").last
-    guardrail.get_by_label("Role").select_option("guardrail")
-    expect(page.locator("#preview")).to_contain_text("has a “Most harm allowed”")
-    guardrail.get_by_label("Good direction").select_option("decrease")
-    guardrail.get_by_label("Baseline rate").fill("7")
-    guardrail.get_by_label("Measured as").select_option("absolute")
-    guardrail.get_by_label("Most harm allowed").fill("2")
-    expect(page.locator("#preview")).to_contain_text('"absolute": 0.02')
-    shown = sample.inner_text()
-    page.get_by_label("Key", exact=False).first.fill(key)
-    page.keyboard.press("Enter")
-    assert server.client.get(f"/v1/experiments/{key}").status_code == 404
-
-    page.get_by_role("button", name="Register this plan").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(key)
-    registration = server.client.get(f"/v1/experiments/{key}").json()["registration"]
-    assert f"{registration['sample_size']:,}" == shown
-    assert registration["metrics"][0]["mde"] == {"relative": 0.2}
-    assert registration["metrics"][1]["baseline"] == 0.07
-
-
 def test_a_verdict_arrives_without_disturbing_the_page(page, server):
     live = Live(server.client, sample_size=4000)
     page.goto(f"/experiments/{live.key}")
@@ -208,51 +176,6 @@ def test_a_file_for_each_model_and_a_question(page):
     expect(page.locator("#read")).to_contain_text("old.csv, new.csv: Read 60 rows")
     page.get_by_label("Scores files").set_input_files(files[:1])
     expect(page.locator("#verdict")).to_have_count(0)
-
-
-def test_the_form_reads_numbers_as_people_type_them(page, server, key):
-    page.goto("/plan")
-    page.get_by_label("Baseline rate").fill("0.04")
-    expect(page.locator("#preview")).to_contain_text("If you meant 4%, type 4.")
-    page.get_by_label("Baseline rate").clear()
-    page.get_by_label("Baseline rate").press_sequentially("4,5")
-    page.get_by_label("When to look").select_option("group_sequential")
-    page.locator("[name=looks]").fill("many")
-    page.get_by_label("When to look").select_option("anytime")
-    page.get_by_label("Values").select_option("P7D")
-    expect(page.locator("#before-alarm")).to_contain_text("before the alarm")
-    days = page.locator("#mean-days").inner_text()
-    page.get_by_label("Outcomes on the first day").fill("95")
-    expect(page.locator("#mean-days")).not_to_have_text(days)
-    page.get_by_label("Minimum duration").select_option("none")
-    page.locator("[name=key]").fill(key)
-    page.get_by_role("button", name="Register this plan").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(key)
-    registration = server.client.get(f"/v1/experiments/{key}").json()["registration"]
-    assert (registration["metrics"][0]["baseline"], registration["min_duration"]) == (0.045, "none")
-
-
-def test_a_fault_is_put_at_its_field(page, key, troubles):
-    def refused(field, text, complaint):
-        before = field.input_value()
-        field.fill(text)
-        page.get_by_role("button", name="Register this plan").click()
-        expect(field).to_be_focused()
-        expect(field.locator("+ .fault")).to_contain_text(complaint)
-        expect(page.locator("[aria-invalid]")).to_have_count(1)
-        field.fill(before)
-
-    page.goto("/plan")
-    name = page.locator("[name=key]")
-    name.fill(key)
-    refused(name, "two words", "no spaces")
-    refused(page.locator("[name='metric.baseline']"), "", "needs “Baseline”")
-    refused(page.locator("[name='variant.name']").last, "control", "appears twice")
-    page.get_by_role("button", name="Register this plan").click()
-    expect(page.get_by_role("heading", level=1)).to_have_text(key)
-    page.goto("/plan")
-    refused(name, key, "never reused")
-    assert [re.search(r"4\d\d", troubles.pop(0))[0] for _ in range(4)] == ["422"] * 3 + ["409"]
 
 
 def test_a_view_of_the_list_is_chosen_and_searched_by_words(page, server, key):

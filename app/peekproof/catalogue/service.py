@@ -42,6 +42,10 @@ class CatalogueEntry(Reply):
     """The latest past experiments that measured the same, newest first."""
     updated_at: datetime
 
+    @property
+    def metric(self) -> Metric:
+        return Metric.model_validate(self.definition | {"key": self.key})
+
 
 class Catalogue:
     def __init__(self, database: Database, reader: Reader, writer: Writer) -> None:
@@ -77,6 +81,11 @@ class Catalogue:
             found = statements.listed(connection)
         past = self._past()
         return [_entry(stored, past) for stored in found]
+
+    def metrics(self) -> dict[str, Metric]:
+        """As they are defined, with nothing learnt."""
+        with self._database.read() as connection:
+            return {stored.key: stored.metric for stored in statements.listed(connection)}
 
     def completed(self, body: Any) -> Any:
         """A registration or a plan as it was sent, with today's catalogue copied in.

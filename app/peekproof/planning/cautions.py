@@ -1,7 +1,8 @@
 """What a team should hear before it commits to a plan."""
 
-from math import ceil
+from math import ceil, inf
 
+from peekproof.design.metric import Metric
 from peekproof.design.registration import Bayesian
 from peekproof.planning.forecast import LEAST_PER_VARIANT, MAX_SAMPLE, Forecast
 from peekproof.planning.models import PlanRequest
@@ -53,6 +54,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"{metric.key!r} has no `correlation`, so the plan counts on no gain from "
                 f"{'pairing' if design.paired else 'its covariate'} and may be larger than needed."
             )
+        if metric.margin and signal.size >= _room_for_harm(metric):
+            found.append(
+                f"The guardrail {metric.key!r} guards nothing: from its `baseline`, no treatment "
+                "can do as much harm as its `margin`. Narrow it."
+            )
         if signal.skewed and signal.size > 0.1 * (metric.baseline or 0):
             found.append(
                 f"{metric.key!r} looks skewed, and its mde is large. If the gain comes from larger "
@@ -72,6 +78,14 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                     "times, so the power is a rough figure."
                 )
     return found
+
+
+def _room_for_harm(metric: Metric) -> float:
+    """An amount is taken not to turn negative where its margin is a share of it."""
+    baseline, relative = metric.baseline or 0, metric.margin and metric.margin.relative
+    if metric.is_binary:
+        return baseline if metric.sign > 0 else 1 - baseline
+    return baseline if relative and baseline > 0 and metric.sign > 0 else inf
 
 
 def cautions_on_days(request: PlanRequest, units: int) -> list[str]:

@@ -25,6 +25,9 @@ def in_plain_words(error: ValidationError) -> list[Fault]:
     for fault, raw in zip(faults, errors, strict=False):
         detail = _PLAIN.get(raw["type"], fault["detail"])
         fault["detail"] = detail.replace("Input should", "It must")
+        if raw["type"] in ("too_short", "too_long"):
+            least, most = (raw["ctx"].get(f"{end}_length") for end in ("min", "max"))
+            fault["detail"] = f"Give at least {least}." if least else f"Give {most:,} at most."
         if not set(raw["loc"]).isdisjoint(_PERCENTAGES):
             for bound in _BOUNDS.keys() & raw.get("ctx", {}):
                 fault["detail"] = (

@@ -1,16 +1,19 @@
 """Forms' text as the fields of requests. What is left empty keeps its default."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from decimal import Decimal, DecimalException
 from typing import Any
 
 from pydantic import ValidationError
+from starlette.datastructures import ImmutableMultiDict
 
+from peekproof.design.fields import duration_micros
 from peekproof.errors import Fault, InvalidInputError, faults_of
-from peekproof.web.routing import Form
+from peekproof.timing import DAY, HOUR, SECOND
 
+Form = ImmutableMultiDict[str, str]
 Fields = dict[str, Any]
 
 _LABELS = {
@@ -28,51 +31,37 @@ _LABELS = {
     "direction": "Good direction",
     "decimal": "Decimal mark",
     "test_train_ratio": "Test/train ratio",
+    "use": "From the catalogue",
+    "window": "Values",
+    "window_length": "Window",
+    "field": "Value's name",
+    "track": "Track event",
+    "covariate": "Covariates",
+    "steps": "Steps",
+    "step_events": "Steps' track events",
+    "delay": "Starting after",
+    "event": "Track event",
+    "property": "Track property",
+    "refund_event": "Refund event",
+    "denominator_covariate": "Denominator's covariate",
+    "cap_low": "Cap, low",
+    "cap_high": "Cap, high",
+    "share": "Traffic at launch",
+    "layer_from": "Its part, from",
+    "layer_to": "Its part, to",
 }
-
-
-def registration_fields(form: Form) -> Fields:
-    fields = FormFields(dict(form))
-    paired = fields.text("design") == "paired"
-    variants, method = _entries(form, "variant"), fields.text("method") or "anytime"
-    options: dict[str, Fields] = {
-        "group_sequential": {"looks": fields.number("looks"), "spending": fields.text("spending")},
-        "bayesian": {"prior_sd": fields.number("prior_sd")},
-    }
-    return _given(
-        key=fields.text("key"),
-        hypothesis=fields.text("hypothesis"),
-        variants=[variant.text("name") or "" for variant in variants],
-        weights=None if paired else [variant.number("weight") for variant in variants],
-        metrics=[_metric(entry, paired) for entry in _entries(form, "metric")],
-        method=_given(type=method, **options.get(method, {})),
-        design=fields.text("design"),
-        source=fields.text("source"),
-        alpha=fields.percent("alpha"),
-        power=fields.percent("power"),
-        sides=fields.number("sides"),
-        sample_size=fields.count("sample_size"),
-        min_duration=_min_duration(fields),
-        segments=_segments(fields.text("segments") or "") or None,
-    )
-
-
-def planning_fields(form: Form) -> Fields:
-    fields = FormFields(dict(form))
-    return registration_fields(form) | _given(
-        units_per_day=fields.count("units_per_day"),
-        first_day_share=fields.percent("first_day_share"),
-        compare_methods=True,
-    )
+_AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
+_UNITS = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
+_ISO = {"week": "P{}W", "day": "P{}D", "hour": "PT{}H", "minute": "PT{}M", "second": "PT{}S"}
 
 
 def comparison_fields(fields: "FormFields") -> Fields:
-    return _given(
+    return given(
         **{name: fields.text(name) for name in ("control", "design", "direction", "test")},
         post_hoc=fields.text("post_hoc"),
         test_train_ratio=fields.number("test_train_ratio"),
         alpha=fields.percent("alpha"),
-        mde=_effect(fields, rate=False),
+        mde=effect_of(fields, rate=False),
     )
 
 
@@ -100,7 +89,7 @@ class FormFields:
     def number(self, name: str) -> float | None:
         """With a decimal point or comma. Where that could mark thousands instead, it asks."""
         text = self.text(name) or ""
-        if re.fullmatch(r"[+-]?[1-9]\d{0,2}[.,]\d{3}", text):
+        if _AMBIGUOUS.fullmatch(text):
             whole = re.sub("[.,]", "", text)
             raise self.refusal(name, f"could be thousands or decimals: type {whole} or {text}0.")
         return self._read(name, text)
@@ -114,6 +103,33 @@ class FormFields:
         text = self.text(name) or ""
         grouped = re.fullmatch(r"[1-9]\d{0,2}([.,'’\s]\d{3})+", text)
         return self._read(name, re.sub(r"\D", "", text) if grouped else text)
+
+    def duration(self, name: str) -> str | None:
+        """In ISO 8601, from words such as "36 hours". A bare number is of days."""
+        if not (text := self.text(name)):
+            return None
+        found = re.fullmatch(r"(\d[\d.,]{0,17})\s*([a-z]*)", text.lower())
+        # "1 m" could be a month.
+        word = (found[2] or "day") if found and found[2] != "m" else "?"
+        forms = [iso for unit, iso in _ISO.items() if f"{unit}s".startswith(word)]
+        if not (found and forms):
+            raise self.refusal(name, "must be a time such as 10 days, 36 hours or 30 minutes.")
+        return forms[0].format(FormFields({name: found[1]}, self._location).number(name))
+
+    def names(self, name: str) -> list[str]:
+        return _split(self.text(name) or "")
+
+    def levels(self, name: str) -> dict[str, list[str]]:
+        """From lines such as "country: DE, AT"."""
+        levels: dict[str, list[str]] = {}
+        for line in filter(str.strip, (self.text(name) or "").splitlines()):
+            attribute, _, values = line.partition(":")
+            if not (attribute.strip() and _split(values)):
+                raise self.refusal(
+                    name, "takes a name and its values on each line: country: DE, AT"
+                )
+            levels.setdefault(attribute.strip(), []).extend(_split(values))
+        return levels
 
     def _read(self, name: str, text: str, divisor: int = 1) -> float | None:
         if not text:
@@ -130,7 +146,14 @@ class FormFields:
         return InvalidInputError(detail, [Fault(location=self._location + name, detail=detail)])
 
 
-def _entries(form: Form, part: str) -> list[FormFields]:
+def _split(text: str) -> list[str]:
+    """At commas. A name that holds one goes in quotes, as in CSV."""
+    cells = re.findall(r'\s*"((?:[^"]|"")*)"\s*(?=,|$)|([^,]+)', text)
+    names = (quoted.replace('""', '"') or plain.strip() for quoted, plain in cells)
+    return list(filter(None, names))
+
+
+def entries_of(form: Form, part: str) -> list[FormFields]:
     """The n-th `metric.key`, `metric.type` and so on make up the n-th metric."""
     entries: dict[int, dict[str, str]] = {}
     for name in form:
@@ -140,46 +163,37 @@ def _entries(form: Form, part: str) -> list[FormFields]:
     return [FormFields(fields, f"{part}s.{position}.") for position, fields in entries.items()]
 
 
-def _metric(entry: FormFields, paired: bool) -> Fields:
-    kind, role, covariate = entry.text("type"), entry.text("role"), entry.text("covariate")
-    rate, parts = kind == "binary", ("numerator", "denominator") if kind == "ratio" else ()
-    return _given(
-        **{name: entry.text(name) for name in ("key", "type", "window", "direction", *parts)},
-        role=role,
-        baseline=(entry.percent if rate else entry.number)("baseline"),
-        sd=None if rate else entry.number("sd"),
-        covariate=covariate,
-        correlation=entry.number("correlation") if covariate or paired else None,
-        mde=_effect(entry, rate) if role == "primary" else None,
-        margin=_effect(entry, rate) if role == "guardrail" else None,
-    )
-
-
-def _min_duration(fields: FormFields) -> str | None:
-    if (choice := fields.text("min_duration")) != "days":
-        return choice
-    if not (days := fields.number("min_days")) or days < 0:
-        raise fields.refusal("min_days", "must be above 0.")
-    return f"P{days}D"
-
-
-def _effect(entry: FormFields, rate: bool) -> Fields | None:
+def effect_of(entry: FormFields, rate: bool) -> Fields | None:
     scale = entry.text("scale") or "relative"
     size = (entry.percent if rate or scale == "relative" else entry.number)("effect")
     return None if size is None else {scale: size}
 
 
-def _segments(text: str) -> dict[str, list[str]]:
-    segments: dict[str, list[str]] = {}
-    for line in filter(str.strip, text.splitlines()):
-        name, _, levels = line.partition(":")
-        segments.setdefault(name.strip(), []).extend(
-            filter(None, map(str.strip, levels.split(",")))
-        )
-    return segments
+def typed_number(value: float | None, *, percent: bool = False) -> str | None:
+    """Text that `FormFields` reads back as exactly this value."""
+    if value is None:
+        return None
+    text = f"{(Decimal(repr(value)) * (100 if percent else 1)).normalize():f}"
+    return text + "0" * bool(_AMBIGUOUS.fullmatch(text))
 
 
-def _given(**fields: Any) -> Fields:
+def typed_names(names: Iterable[str]) -> str:
+    quoted = (
+        name if re.fullmatch(r'[^,"]+', name) else '"' + name.replace('"', '""') + '"'
+        for name in names
+    )
+    return ", ".join(quoted)
+
+
+def typed_duration(duration: str) -> str:
+    micros = duration_micros(duration)
+    name, size = next(
+        (unit for unit in _UNITS.items() if micros % unit[1] == 0), ("second", SECOND)
+    )
+    return f"{typed_number(micros / size)} {name}{'s' * (micros != size)}"
+
+
+def given(**fields: Any) -> Fields:
     return {name: value for name, value in fields.items() if value is not None}
 
 

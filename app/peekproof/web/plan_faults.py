@@ -2,16 +2,18 @@
 
 import re
 from collections.abc import Iterator
+from itertools import zip_longest
 from typing import NamedTuple
 
+from fastapi import Request, Response
 from pydantic import ValidationError
 
 from peekproof.design.registration import Design
 from peekproof.errors import Fault, PeekproofError
 from peekproof.web import wording
 from peekproof.web.faults import in_plain_words
-from peekproof.web.forms import labelled
-from peekproof.web.routing import Form
+from peekproof.web.forms import Form, labelled
+from peekproof.web.rendering import render
 
 _INPUTS = {
     "variants": "variant.name",
@@ -20,11 +22,20 @@ _INPUTS = {
     "mde": "effect",
     "margin": "effect",
     "min_duration": "min_days",
+    "cap": "cap_high",
+    "track": "event",
+    "covariates": "covariate",
 }
 # Advice such as "write 5% as 0.05" is for JSON. Here it would be wrong a hundred times over.
 _IN_FRACTIONS = re.compile(
     r"(: write|\. Write) [\d.]+(%| points) as [\d.]+\d| For [\d.e+]+%, write [\d.e+]+\d\."
 )
+_REWORDED = {
+    r'give a `window`(, such as "P7D")?': "choose a time to add up events for",
+    r"write an ISO 8601 duration.*": "It must be 3,650 days at most.",
+    r"`cap` is \[low, high\], with low below high": "The low cap must be below the high one.",
+    r"a funnel has `steps` in place.*": "Give the funnel's steps.",
+}
 
 
 class FieldFault(NamedTuple):
@@ -43,6 +54,11 @@ class FieldFault(NamedTuple):
         return words.capitalize() if name else ""
 
 
+def refusal(request: Request, error: ValidationError | PeekproofError, form: Form) -> Response:
+    status = 422 if isinstance(error, ValidationError) else error.status
+    return render(request, "plan_faults.html", status, faults=field_faults(error, form))
+
+
 def field_faults(error: ValidationError | PeekproofError, form: Form) -> list[FieldFault]:
     if isinstance(error, ValidationError):
         faults = in_plain_words(error)
@@ -57,6 +73,8 @@ def field_faults(error: ValidationError | PeekproofError, form: Form) -> list[Fi
 
 
 def for_form(message: str) -> str:
+    for wording_for_json, own in _REWORDED.items():
+        message = re.sub(wording_for_json, own, message)
     message = _IN_FRACTIONS.sub("", message).replace("0 to 1", "0% to 100%")
     return labelled(message.replace("between 0 and 1", "between 0% and 100%"))
 
@@ -83,13 +101,19 @@ def _input_of(fault: Fault, form: Form) -> tuple[str, int]:
     """By its location or, for a fault of several fields together, by what it names."""
     path, detail = fault.get("location", "").split("."), fault["detail"]
     position = next((int(part) for part in path if part.isdigit()), None)
-    for kind, name in (("variants", "variant.name"), ("metric keys", "metric.key")):
-        if detail.startswith(f"{kind} must differ"):
-            return name, _repeat(form.getlist(name))
-    keys = [repr(key.strip()) for key in form.getlist("metric.key")]
+    names = zip_longest(form.getlist("metric.use"), form.getlist("metric.key"), fillvalue="")
+    keys = [repr(use or key.strip()) for use, key in names]
+    if detail.startswith("variants must differ"):
+        return "variant.name", _repeat(form.getlist("variant.name"))
+    if detail.startswith("metric keys must differ"):
+        at = _repeat(keys)
+        return "metric.use" if any(form.getlist("metric.use")[at : at + 1]) else "metric.key", at
+    if path[0] in ("layer", "audience", "segments"):
+        return path[0], 0
     named = next((at for at, key in enumerate(keys) if key in detail[:150]), None)
     of_metric = path[0] == "metrics" or (not path[0] and named is not None)
-    for word in [*reversed(path), *re.findall(r"`(\w+)`", detail)]:
+    # A complaint's subject is among its first words: "a funnel's steps must differ".
+    for word in [*reversed(path), *re.findall(r"`(\w+)`", detail), *detail.split()[:4]]:
         name = "metric." * of_metric + _INPUTS.get(word, word)
         if name in form:
             return name, (named or 0) * of_metric if position is None else position

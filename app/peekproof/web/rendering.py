@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from peekproof.comparison.summary import amount
-from peekproof.web import advice, assets, figures, wording
+from peekproof.web import advice, assets, figures, metric_form, wording
 
 _templates = Environment(
     loader=PackageLoader("peekproof.web"),
@@ -20,6 +20,9 @@ _templates = Environment(
 )
 _templates.globals.update(static=assets.PREFIX, LABELS=wording.LABELS, METHODS=wording.METHODS)
 _templates.globals.update(
+    SPENDINGS=wording.SPENDINGS,
+    TYPES=metric_form.TYPES,
+    WINDOWS=metric_form.WINDOWS,
     date_span=wording.date_span,
     doubt_on_shipping=advice.doubt_on_shipping,
     is_served=advice.is_served,
@@ -31,6 +34,7 @@ _templates.globals.update(
 _templates.filters.update(
     amount=amount,
     beside_buttons=advice.beside_buttons,
+    cap=wording.cap,
     change=wording.change,
     date=wording.date,
     days=wording.days,
@@ -40,6 +44,7 @@ _templates.filters.update(
     level=wording.level,
     moment=wording.moment,
     p_value=wording.p_value,
+    part_of=wording.part_of,
     percent=wording.percent,
     progress=wording.progress,
     whole=wording.whole,

@@ -8,7 +8,7 @@ from fastapi import Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import RedirectResponse
 from fastapi.routing import APIRoute
-from starlette.datastructures import URL, ImmutableMultiDict
+from starlette.datastructures import URL
 
 from peekproof.api import problems
 from peekproof.api.bodies import KIB, MIB, Body
@@ -21,13 +21,17 @@ from peekproof.errors import (
     UnauthorizedError,
     faults_of,
 )
+from peekproof.web.forms import Form
 from peekproof.web.rendering import render
 from peekproof.web.visitors import local_path, page_behind, refuse_other_sites
 
-Form = ImmutableMultiDict[str, str]
-
 _MOST_FIELDS = 2000
-_MEANT = {"/experiments": "/", "/login": "/sign-in", "/signin": "/sign-in"}
+_MEANT = {
+    "/experiments": "/",
+    "/login": "/sign-in",
+    "/signin": "/sign-in",
+    "/catalog": "/catalogue",
+}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "

@@ -7,6 +7,7 @@ from peekproof.api.app import create_api
 from peekproof.settings import Settings
 from peekproof.web import assets
 from peekproof.web.pages import (
+    catalogue,
     compare,
     experiment,
     keys,
@@ -18,7 +19,7 @@ from peekproof.web.pages import (
 )
 from peekproof.web.routing import respond_to_anyone
 
-PAGES = (overview, experiment, steering, plan, compare, keys, webhooks, sign_in)
+PAGES = (overview, experiment, steering, plan, catalogue, compare, keys, webhooks, sign_in)
 
 
 def create_site(settings: Settings | None = None) -> FastAPI:

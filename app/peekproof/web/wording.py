@@ -5,6 +5,7 @@ from math import floor, log10
 
 from peekproof.design.fields import duration_micros
 from peekproof.design.metric import Effect, Metric
+from peekproof.design.reach import Layer
 from peekproof.looks.results import Interval
 from peekproof.timing import DAY, HOUR, SECOND
 from peekproof.verdicts.summary import format_change
@@ -31,6 +32,12 @@ METHODS = {
     "mixture": "Mixture",
     "bayesian": "Bayesian",
     "fixed": "Fixed horizon",
+}
+SPENDINGS = {
+    "obrien_fleming": "O'Brien-Fleming",
+    "pocock": "Pocock",
+    "kim_demets": "Kim-DeMets",
+    "hwang_shih_decani": "Hwang-Shih-DeCani",
 }
 
 
@@ -89,6 +96,15 @@ def days(count: float) -> str:
     """Rounded down, so that a week is never claimed early."""
     count = floor(round(count * 10, 6)) / 10
     return f"{count:,g} day{'s' * (count != 1)}"
+
+
+def part_of(layer: Layer) -> str:
+    return " to ".join(percent(end, 6) for end in layer.range)
+
+
+def cap(ends: list[float | None]) -> str:
+    named = zip(ends, ("least", "most"), strict=True)
+    return " and ".join(f"{figure(end, 6)} at {side}" for end, side in named if end is not None)
 
 
 def level(mean: float | None, metric: Metric) -> str:

@@ -1,13 +1,12 @@
-// The planner and the comparer. The server reads their fields and writes their answers.
+// Forms that are answered in place. The server reads their fields and writes their answers.
 
 import { drawCharts } from "./charts.js";
+import { restore } from "./draft.js";
 import { markFaults, shownFields } from "./fields.js";
 import { morph, parse } from "./update.js";
 
-const TYPING_PAUSE = 200;
-
 /** Shows the answer to a request in `region`, or goes to what the request created. */
-async function post(url, body, region) {
+export async function post(url, body, region) {
   region.ariaBusy = "true";
   try {
     const response = await fetch(url, { method: "POST", body });
@@ -28,49 +27,15 @@ async function post(url, body, region) {
   }
 }
 
-const fieldsOf = (form) => new URLSearchParams(new FormData(form));
-
-export function runPlanner(form) {
-  const [preview, answer] = ["#preview", "#answer"].map((id) => form.querySelector(id));
-  // One request at a time, so that a slow answer never overwrites a newer one.
-  let queue = Promise.resolve();
-  let previewed, timer;
-  async function updatePreview() {
-    const fields = shownFields(form);
-    if (String(fields) === previewed) return;
-    previewed = String(fields);
-    await post("/plan/preview", fields, preview);
-    markFaults(form, preview);
-  }
-  async function register() {
-    clearTimeout(timer);
-    await updatePreview();
-    await post("/plan", shownFields(form), answer);
+export function runDefiner(form) {
+  const answer = form.querySelector("#answer");
+  restore(form, form.dataset.draft);
+  form.addEventListener("submit", async (event) => {
+    event.preventDefault();
+    if (answer.ariaBusy === "true") return;
+    await post(location.href, shownFields(form), answer);
     markFaults(form, answer)[0]?.focus();
-  }
-  function changed() {
-    answer.replaceChildren();
-    clearTimeout(timer);
-    timer = setTimeout(() => (queue = queue.then(updatePreview)), TYPING_PAUSE);
-  }
-  form.addEventListener("input", changed);
-  form.addEventListener("click", ({ target }) => {
-    const section = target.closest("section");
-    if (target.matches("[data-add]")) {
-      const parts = section.querySelector(".parts");
-      parts.append(section.querySelector("template").content.cloneNode(true));
-      parts.lastElementChild.querySelector("input").focus();
-      changed();
-    } else if (target.matches("[data-remove]")) {
-      target.closest(".part").remove();
-      section.querySelector("[data-add]").focus();
-      changed();
-    } else if (target.id === "register" && target.ariaBusy !== "true") {
-      target.ariaBusy = "true";
-      queue = queue.then(register).then(() => (target.ariaBusy = "false"));
-    }
   });
-  queue = updatePreview();
 }
 
 export function runComparer(form) {
@@ -83,7 +48,7 @@ export function runComparer(form) {
     const body = files.length > 1 ? new Blob(["\n", ...files]) : files[0];
     const button = form.querySelector("button");
     button.ariaBusy = "true";
-    await post(`/compare?${[fieldsOf(form), ...named, ...answers].join("&")}`, body, answer);
+    await post(`/compare?${[new URLSearchParams(new FormData(form)), ...named, ...answers].join("&")}`, body, answer);
     button.ariaBusy = "false";
     answer.focus();
   }
