@@ -24,6 +24,8 @@ from peekproof.api.bodies import Budgets
 from peekproof.api.fast_lane import FastLane
 from peekproof.audit import routes as audit
 from peekproof.catalogue import routes as catalogue
+from peekproof.impact import routes as impact
+from peekproof.impact.service import Programme
 from peekproof.integrations.growthbook import routes as growthbook
 from peekproof.integrations.growthbook.service import Broadcast
 from peekproof.integrations.ofrep import routes as ofrep
@@ -48,6 +50,7 @@ _ROUTERS = (
     serving.steering,
     plans.router,
     catalogue.router,
+    impact.router,
     totals.router,
     comparisons.router,
     access.router,
@@ -77,6 +80,7 @@ def create_api(settings: Settings) -> FastAPI:
     )
     app.state.service, app.state.budgets = service, Budgets()
     app.state.broadcast = Broadcast(service.board)
+    app.state.programme = Programme(service.database, service.reader)
     problems.install(app)
     for router in _ROUTERS:
         app.include_router(router)

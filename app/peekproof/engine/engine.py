@@ -27,7 +27,7 @@ class Engine:
         self.experiment = experiment
         self.seq = 0
         """How many commands a log would hold."""
-        self._head = Head(experiment.registered_at, share=experiment.registration.share)
+        self.head = Head(experiment.registered_at, share=experiment.registration.share)
         self._units = UnitsInMemory(experiment.layout)
         self._analysis = Analysis(experiment.registration, experiment.rule, history=history)
         self._history: History = [first_entry(experiment)]
@@ -37,14 +37,14 @@ class Engine:
 
     def apply(self, command: Command, at: int) -> Command | None:
         """Returns the command as it would be logged, or None if it changed nothing."""
-        work = Work(self.experiment, self._head, self._units.load(command.keys), at)
+        work = Work(self.experiment, self.head, self._units.load(command.keys), at)
         self._keep(work, work.apply(command, self._units))
         return work.command
 
     def send(self, batch: Batch, at: int) -> list[Fate]:
         """Records events that `experiment.intake` has read."""
         keys = with_other_ids(self._persons, batch.keys) if self._persons else batch.keys
-        work = Work(self.experiment, self._head, self._units.load(keys), at)
+        work = Work(self.experiment, self.head, self._units.load(keys), at)
         if self._persons:
             work.ledger.route = People(work.ledger, self._persons).record
         fates = batch.record(work.ledger)
@@ -56,7 +56,7 @@ class Engine:
         fates, persons = [join(self._persons, link) for link in links], self._persons
         grown = (link[0] for link, fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED)
         keys = sorted(with_other_ids(persons, grown))
-        work = Work(self.experiment, self._head, self._units.load(keys), at)
+        work = Work(self.experiment, self.head, self._units.load(keys), at)
         People(work.ledger, persons).link(dict.fromkeys(map(persons.__getitem__, keys)))
         self._keep(work, Events.of(work.ledger))
         return fates
@@ -66,7 +66,7 @@ class Engine:
         grace = self.experiment.layout.grace
         for at in (now - 2 * grace, now - grace, now):
             at = self._now = max(at, self._now)
-            while logged := (work := Work(self.experiment, self._head, {}, at)).tick(self._units):
+            while logged := (work := Work(self.experiment, self.head, {}, at)).tick(self._units):
                 self._keep(work, logged)
 
     def settle(self, through: int, at: int) -> None:
@@ -76,7 +76,7 @@ class Engine:
     @property
     def status(self) -> Status:
         self._fold()
-        return describe(self.experiment, self._head, self._analysis)
+        return describe(self.experiment, self.head, self._analysis)
 
     @property
     def history(self) -> History:

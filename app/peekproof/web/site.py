@@ -10,6 +10,7 @@ from peekproof.web.pages import (
     catalogue,
     compare,
     experiment,
+    impact,
     keys,
     overview,
     plan,
@@ -19,7 +20,7 @@ from peekproof.web.pages import (
 )
 from peekproof.web.routing import respond_to_anyone
 
-PAGES = (overview, experiment, steering, plan, catalogue, compare, keys, webhooks, sign_in)
+PAGES = (overview, experiment, steering, plan, catalogue, impact, compare, keys, webhooks, sign_in)
 
 
 def create_site(settings: Settings | None = None) -> FastAPI:

@@ -1,0 +1,1 @@
+"""What a programme of experiments has gained."""
