@@ -92,7 +92,7 @@ def _laws(fits: Floats, rng: np.random.Generator) -> Floats:
         laws = law_at(places)
         return np.asarray(places - laws * (1 / (laws @ fits.T) @ fits - len(fits)) @ _SPREAD)
 
-    mode = minimize(cost, 0 * _SD, jac=slope, method="L-BFGS-B", tol=1e-5).x  # type: ignore[call-overload]
+    mode = minimize(cost, 0 * _SD, jac=slope, method="L-BFGS-B", tol=1e-5).x  # type: ignore[call-overload, unused-ignore]
     law = law_at(mode)
     scores = (fits * law / (fits @ law)[:, None] - law) @ _SPREAD
     # In these directions the posterior is about as wide as a standard normal.
