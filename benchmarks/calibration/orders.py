@@ -1,25 +1,31 @@
-"""python -m benchmarks.calibration.orders FILE: random A/A splits of a shop's real orders.
+"""python -m benchmarks.calibration.orders FILE [SPLITS]: A/A splits of a shop's real orders.
 
 FILE is CSV with the columns `unit,time,amount`. Each experiment takes eight weeks at random,
 exposes each customer just after their first order in them, and measures the next week's orders.
+The four weeks before the exposure are the history.
 """
 
 import sys
 from dataclasses import dataclass
+from math import inf
+from statistics import fmean
 
 import numpy as np
 import pandas as pd
 from numpy.random import Generator
 
-from benchmarks.calibration.calendar_cells import MEAN, RATE, RATIO, UNEVEN, design
+from benchmarks.calibration.calendar_cells import MEAN, RATE, RATIO, UNEVEN, Fields, design
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.shops import Trade
-from benchmarks.calibration.trials import Setup
-from benchmarks.calibration.windows import no_claim
+from benchmarks.calibration.trials import Measures, Setup
+from benchmarks.calibration.windows import analysed, no_claim
+from peekproof.design.covariates import HISTORY_SPAN
+from peekproof.design.registration import Registration
+from peekproof.planning.plan import freeze
 from peekproof.stats.arrays import Floats, Ints
-from peekproof.timing import WEEK
+from peekproof.timing import CLOCK_SKEW, WEEK
 
-_PLAN, _EXPERIMENTS = 600, 1000
+_PLAN = 600
 
 
 @dataclass(frozen=True)
@@ -39,10 +45,31 @@ class RealShop:
         earlier = past + np.flatnonzero(buyer[past:first] >= 0)
         before = np.bincount(buyer[earlier], self.amount[earlier], len(orders))
         purchases = buyer[later], self.time[later], self.amount[later]
-        return Trade(setup.assign(rng, len(orders)), exposed_at, before, *purchases)
+        known = (buyer >= 0) & (self.time >= exposed_at[buyer] - HISTORY_SPAN)
+        known &= self.time < exposed_at[buyer] - CLOCK_SKEW
+        history = buyer[known], self.amount[known]
+        return Trade(setup.assign(rng, len(orders)), exposed_at, before, *purchases, history)
 
 
-def main(path: str) -> None:
+def widths(shop: RealShop, plan: Fields, splits: int) -> Measures:
+    """The difference's last interval with history, as a multiple of that without."""
+    registration = Registration.model_validate({"key": "k", "variants": ["a", "b"], **plan})
+    setup, rng, ratios = Setup(*freeze(registration)), np.random.default_rng(0), []
+    for _ in range(splits):
+        trade = shop.trade(setup, rng)
+        adjusted, plain = (_width(setup, own) for own in (trade, trade._replace(history=None)))
+        ratios += [adjusted / plain] if plain < inf else []
+    return {"intervals": len(ratios), "mean": fmean(ratios), "widest": max(ratios)}
+
+
+def _width(setup: Setup, trade: Trade) -> float:
+    interval = analysed(setup, trade)[0].monitor.results()[0].difference
+    if interval is None or interval.lower is None or interval.upper is None:
+        return inf
+    return interval.upper - interval.lower
+
+
+def main(path: str, experiments: str = "1000") -> None:
     orders = pd.read_csv(path, parse_dates=["time"]).sort_values("time")
     time = orders["time"].dt.as_unit("us").astype("int64").to_numpy()
     shop = RealShop(pd.factorize(orders["unit"])[0], time, orders["amount"].to_numpy())
@@ -53,8 +80,11 @@ def main(path: str) -> None:
         "revenue-covariate": design(_PLAN, MEAN | {"covariate": "before"}),
         "ratio": design(_PLAN, RATIO),
     }.items():
-        print(name, Cell(f"orders/{name}", plan, no_claim(shop)).simulate(_EXPERIMENTS), flush=True)
+        cell = Cell(f"orders/{name}", plan, no_claim(shop))
+        print(name, cell.simulate(int(experiments)), flush=True)
+        if "covariate" not in name:
+            print("  widths", widths(shop, plan, int(experiments) // 5), flush=True)
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*sys.argv[1:])

@@ -55,6 +55,8 @@ class Shop:
     """The share of `units_a_day` that comes, by the days since the launch."""
     spread: float | None = None
     """With it, units may buy many times, and an amount is log-normal with this σ."""
+    stored_days: float | None = None
+    """With it, units have a history, of which the service holds so many days at the launch."""
 
     def trade(self, setup: Setup, rng: Generator) -> Trade:
         day = np.sort(rng.random(round(self.days * self.units_a_day))) * self.days
@@ -74,9 +76,12 @@ class Shop:
         age = np.where(variant[buyer] > 0, treatment, control) * DAY
         exposed_at = MONDAY + (day * DAY).astype(np.int64)
         amount = rng.lognormal(0, self.spread or 0, len(buyer))
-        return Trade(
-            variant, exposed_at, before, buyer, exposed_at[buyer] + age.astype(np.int64), amount
-        )
+        bought_at, history = exposed_at[buyer] + age.astype(np.int64), None
+        if self.stored_days is not None:
+            weeks = np.minimum(self.stored_days + day - self.first_day, 28) / 7
+            earlier = np.repeat(np.arange(len(day)), rng.poisson(rate * weeks))
+            history = earlier, rng.lognormal(0, self.spread or 0, len(earlier))
+        return Trade(variant, exposed_at, before, buyer, bought_at, amount, history)
 
 
 def ramp(day: Floats) -> Floats:
