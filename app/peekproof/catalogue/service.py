@@ -83,9 +83,14 @@ class Catalogue:
         return [_entry(stored, past) for stored in found]
 
     def metrics(self) -> dict[str, Metric]:
-        """As they are defined, with nothing learnt."""
+        """As they are defined, with nothing learnt. Any that a newer release wrote is left out."""
         with self._database.read() as connection:
-            return {stored.key: stored.metric for stored in statements.listed(connection)}
+            found = statements.listed(connection)
+        metrics = {}
+        for stored in found:
+            with suppress(ValidationError):
+                metrics[stored.key] = stored.metric
+        return metrics
 
     def completed(self, body: Any) -> Any:
         """A registration or a plan as it was sent, with today's catalogue copied in.

@@ -18,7 +18,7 @@ from peekproof.planning.plan import freeze
 from peekproof.timing import DAY, HOUR, SECOND, from_micros, to_micros, wall_clock
 from peekproof.units.commands import EndOfFile
 from peekproof.units.intake import Batch
-from peekproof.units.records import Entry, Fate
+from peekproof.units.records import UNEXPOSED, Entry, Fate
 from peekproof.verdicts.status import Status
 
 _MOST_STEPS = 1000
@@ -38,7 +38,7 @@ class Replay(Status):
 
     decisions: list[LedgerEntry]
     started_at: datetime | None
-    """The first event's time. If the file has none, no time in this reply means anything."""
+    """The first exposure's time. If the file has none, no time in this reply means anything."""
     ended_at: datetime | None
     step_seconds: int
     """A decision's time may be late by up to this much. Its units are exact."""
@@ -61,9 +61,10 @@ def replay(
         span = end - start
         step = next((s for s in _STEPS if span <= s * _MOST_STEPS), span // _MOST_STEPS)
         engine = Engine(new_experiment(registration, plan, rule, start))
-        fates = Counter[Fate]()
+        fates, launch = Counter[Fate](), None
         for batch in _in_steps(spool.batches(engine.experiment.intake, _LATEST), step):
             last = batch.entries[-1].time
+            launch = launch or next((e.time for e in batch.entries if e.variant != UNEXPOSED), None)
             fates.update(engine.send(batch, start if last is None else last))
             on_progress("Replaying", fates.total() / spool.count)
         engine.settle(end, end)
@@ -73,7 +74,7 @@ def replay(
         return Replay(
             **dict(engine.status),
             decisions=[e for e in history if isinstance(e, LedgerEntry) and e.kind == "decision"],
-            started_at=from_micros(start) if spool.period else None,
+            started_at=from_micros(launch or start) if spool.period else None,
             ended_at=from_micros(end) if spool.period else None,
             step_seconds=step // SECOND,
             counts={name: fates[fate] for name, fate in _FATES.items()},

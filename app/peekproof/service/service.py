@@ -64,7 +64,7 @@ class Service:
         self.withdrawals = Withdrawals(self.board, self.recorder, self.writer)
         self.readiness = Rounds[None, None]("readiness", lambda _: self.writer.probe())
         self._subscribed: tuple[object, Subscriptions] | None = None
-        self._reading = asyncio.Lock()
+        self._subscribing, self._reading = asyncio.Lock(), asyncio.Lock()
         self._next_reading: asyncio.Task[list[Experiment]] | None = None
 
     @asynccontextmanager
@@ -113,11 +113,14 @@ class Service:
     async def subscriptions(self) -> Subscriptions:
         """Misses no registration made before the call, and costs no more with many."""
         await self.board.read()
-        flags = self.board.flags
-        if not self._subscribed or self._subscribed[0] is not flags:
-            await self.unarchived()  # Finds those that a newer release registered.
-            self._subscribed = flags, Subscriptions({f.experiment: f.state for f in flags.values()})
-        return self._subscribed[1]
+        async with self._subscribing:
+            flags = self.board.flags
+            if not self._subscribed or self._subscribed[0] is not flags:
+                await self.unarchived()  # Finds those that a newer release registered.
+                states = {flag.experiment: flag.state for flag in flags.values()}
+                kept = (await asyncio.to_thread(self.catalogue.metrics)).values()
+                self._subscribed = flags, await asyncio.to_thread(Subscriptions, states, kept)
+            return self._subscribed[1]
 
     def completed(self, body: Any, *, replacing: bool = False) -> Any:
         """A registration as it was sent, with the catalogue copied in.

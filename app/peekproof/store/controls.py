@@ -7,7 +7,7 @@ from typing import Any
 import msgspec
 from sqlalchemy import Connection, Row, func, insert, select, update
 
-from peekproof.store.tables import controls, experiments, heads
+from peekproof.store.tables import catalogue, controls, experiments, heads
 
 Overrides = dict[str, str]
 
@@ -41,7 +41,9 @@ def overrides(connection: Connection, experiment: int) -> Overrides:
 
 
 _WITH_KEYS = controls.join(experiments, experiments.c.id == controls.c.experiment)
-_CHECKSUM = select(func.sum(controls.c.revision))
+_CHECKSUM = select(
+    func.sum(controls.c.revision), select(func.sum(catalogue.c.updated_at)).scalar_subquery()
+)
 
 
 def labels(connection: Connection, keys: Sequence[str]) -> dict[str, Labels]:
@@ -51,8 +53,8 @@ def labels(connection: Connection, keys: Sequence[str]) -> dict[str, Labels]:
 
 
 def checksum(connection: Connection) -> object:
-    """It changes whenever any experiment is added, changed or removed."""
-    return connection.scalar(_CHECKSUM)
+    """It changes whenever an experiment or a catalogue's metric is added, changed or removed."""
+    return tuple(connection.execute(_CHECKSUM).one())
 
 
 def revisions(connection: Connection) -> dict[str, int]:

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 
+from peekproof.timing import CLOCK_SKEW
 from peekproof.units import history, windows
 from peekproof.units.accrual import Notes
 from peekproof.units.effects import Count
@@ -123,7 +124,7 @@ class WindowedLedger(IndependentLedger):
                 self._shift(unit, position, _OUT)
                 history.add(unit, position, amount)
                 self._shift(unit, position, _IN)
-        elif unit.history_closed_after is None:
+        elif unit.history_closed_after is None and time < unit.exposed_at - CLOCK_SKEW:
             unit.history_closed_after = len(unit.timed or ())
             self.head.late_history += 1
 
