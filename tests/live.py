@@ -153,10 +153,11 @@ class Rig:
         self.experiment = self.reader.experiment(key)
 
     @classmethod
-    def register(cls, database, *metrics, version=RULE_VERSION, **fields):
+    def register(cls, database, *metrics, version=RULE_VERSION, day=0, **fields):
         """With the `version` of an earlier release's rule, it is as that release made it."""
         registration, made, _ = freeze(read_registration(plan(*metrics, **fields), version))
         rule, clock = make_rule(registration, made.sample_size, tuning_of(version)), Clock()
+        clock.set(days=day)
         Recorder(database, clock).register(registration, made, rule)
         return cls(database, registration.key, clock)
 

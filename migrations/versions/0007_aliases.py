@@ -12,5 +12,6 @@ def upgrade() -> None:
         "aliases",
         sa.Column("id", sa.LargeBinary, primary_key=True),
         sa.Column("ids", sa.LargeBinary, nullable=False),
+        sa.Column("linked_at", sa.BigInteger, nullable=False),
         sqlite_with_rowid=False,
     )

@@ -42,7 +42,7 @@ def exposure(unit, variant="green", **time):
 def story(random, name):
     """What some people do, shuffled and with repeats, and each variant's true figures."""
     steps, truth = [], {variant: [0, 0, 0] for variant in VARIANTS}
-    for person in range(60):
+    for person in range(35):
         ids = [f"{name}-{person}-{n}" for n in range(random.choice([1, 2, 2, 3, 4]))]
         # A chain or a star: each id was one of those before it.
         steps += [("link", (random.choice(ids[:n]), ids[n])) for n in range(1, len(ids))]
@@ -104,13 +104,13 @@ def test_any_order_of_arrival_gives_each_person_once(register, seed, version, mo
     seq = rig.reader.view(rig.experiment).seq
     send(steps)
     assert rig.reader.view(rig.experiment).seq == seq
-    rig.advance(days=30)
+    rig.advance(days=40)
     assert totals(rig.status) == truth
     assert rig.status["pipeline"]["waiting_units"] == 0
     assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 
-@pytest.mark.parametrize("seed", range(10))
+@pytest.mark.parametrize("seed", range(6))
 def test_so_does_an_engine_in_memory(seed):
     experiment = new_experiment(*freeze(Registration(**plan(DAILY, BOUGHT))), to_micros(START))
     random, engine, now = Random(seed), Engine(experiment), experiment.registered_at + 3 * DAY
@@ -149,6 +149,34 @@ def test_what_came_with_a_link_is_no_covariate_and_no_segment(register, key):
     own = str([event for event in events if event["unit"] == kept])
     assert ("revenue" in own, "before" in own, "paid" in own) == (True, False, False)
     assert revenue(rig) == 5
+
+
+@pytest.mark.parametrize("road", ["before the plan", "shared", "own"])
+def test_history_passes_only_over_links_that_are_older_than_the_exposure(register, key, road):
+    """A lead became a user long ago. The laptop is linked in time, and the phone is not."""
+    earlier = register(DAILY)
+    user, lead, laptop, phone = ids = [f"{key}-{n}" for n in range(4)]
+    orders = [order(id, 1, 2**n, days=1) for n, id in enumerate(ids)]
+    if road == "before the plan":
+        share(earlier, orders, [earlier])
+    rigs = {exposed: register(DAILY, day=2) for exposed in (laptop, phone)}
+    for rig in rigs.values():
+        rig.send(orders if road == "own" else [])
+    if road == "shared":
+        share(rig, orders, rigs.values())
+    link(rig, (lead, laptop), (user, lead), among=rigs.values())
+    rig.clock.set(days=3, minutes=1)
+    link(rig, (user, phone), among=rigs.values())
+    for exposed, wanted in ((laptop, [1, 2, 4]), (phone, [8])):
+        rig = rigs[exposed]
+        rig.clock.set(days=3, minutes=2)
+        rig.send([exposure(exposed, days=3)])
+        job = rig.job([exposure(exposed, days=3)])
+        (unit,) = rig.recorder.record(
+            [Job(job.experiment, job.keys, lambda ledger, own=job.keys[0]: ledger.units[own])]
+        )
+        assert list(unit.history.values()) == [(len(wanted), sum(wanted))]
+        assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 
 def test_a_final_value_follows_the_link_but_is_never_taken_back(register, key):

@@ -10,7 +10,7 @@ from peekproof.looks.results import History
 from peekproof.units.commands import Command, Events, Settle
 from peekproof.units.effects import Effects
 from peekproof.units.intake import Batch
-from peekproof.units.links import Link, Person, join, with_other_ids
+from peekproof.units.links import Link, Person, join, link_times, with_other_ids
 from peekproof.units.memory import UnitsInMemory
 from peekproof.units.people import People
 from peekproof.units.records import Fate, Head
@@ -32,6 +32,7 @@ class Engine:
         self._analysis = Analysis(experiment.registration, experiment.rule, history=history)
         self._history: History = [first_entry(experiment)]
         self._persons: dict[bytes, Person] = {}
+        self._link_times: dict[bytes, int] = {}
         self._backlog: list[Effects] = []
         self._steps = self._now = 0
 
@@ -46,7 +47,7 @@ class Engine:
         keys = with_other_ids(self._persons, batch.keys) if self._persons else batch.keys
         work = Work(self.experiment, self.head, self._units.load(keys), at)
         if self._persons:
-            work.ledger.route = People(work.ledger, self._persons).record
+            work.ledger.route = self._people(work).record
         fates = batch.record(work.ledger)
         self._keep(work, Events.of(work.ledger))
         return fates
@@ -54,10 +55,10 @@ class Engine:
     def link(self, links: Sequence[Link], at: int) -> list[Fate | str]:
         """Makes each link's ids one person. Gives its fate, or why it was refused."""
         fates, persons = [join(self._persons, link) for link in links], self._persons
-        grown = (link[0] for link, fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED)
-        keys = sorted(with_other_ids(persons, grown))
+        self._link_times |= (joined := link_times(links, fates, at))
+        keys = sorted(with_other_ids(persons, joined))
         work = Work(self.experiment, self.head, self._units.load(keys), at)
-        People(work.ledger, persons).link(dict.fromkeys(map(persons.__getitem__, keys)))
+        self._people(work).link(dict.fromkeys(map(persons.__getitem__, keys)))
         self._keep(work, Events.of(work.ledger))
         return fates
 
@@ -82,6 +83,9 @@ class Engine:
     def history(self) -> History:
         self._fold()
         return self._history
+
+    def _people(self, work: Work) -> People:
+        return People(work.ledger, self._persons, lambda _: self._link_times)
 
     def _keep(self, work: Work, logged: Command | None) -> None:
         if logged:

@@ -16,7 +16,7 @@ from peekproof.service.subscriptions import Subscriptions
 from peekproof.service.writer import Writer
 from peekproof.store import aliases, memberships
 from peekproof.units.commands import Events
-from peekproof.units.links import TAKEN, TOO_MANY, Link, Person, join
+from peekproof.units.links import TAKEN, TOO_MANY, Link, Person, join, link_times
 from peekproof.units.records import Fate
 
 _AT_ONCE = 2000
@@ -112,7 +112,8 @@ def record(
         if memberships.catch_up(connection, experiments):
             return []
         fates, grown = _join(connection, links)
-        aliases.save(connection, set(grown.values()))
+        times = aliases.times_of(connection, grown) | link_times(links, fates, recorder.clock())
+        aliases.save(connection, set(grown.values()), times)
         numbers, known = defaultdict[Experiment, set[int]](set), defaultdict(set)
         for key, units in memberships.units_of(connection, sorted(grown)).items():
             for id in units.keys() & experiments.keys():

@@ -7,6 +7,7 @@ one as it comes. Either way it logs them as its own events, and its ledger tells
 from collections import defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 
 from sqlalchemy import Connection
@@ -14,7 +15,7 @@ from sqlalchemy import Connection
 from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import Work
 from peekproof.service.subscriptions import Subscribers
-from peekproof.store import journal, memberships, outcomes
+from peekproof.store import aliases, journal, memberships, outcomes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.history import is_history
@@ -280,10 +281,10 @@ class EarlierOutcomes:
 
 
 def people_of(connection: Connection, work: Work, persons: Persons) -> People:
-    def stored(keys: set[bytes]) -> KeyedEntries:
-        return EarlierOutcomes(connection, work.experiment, set(keys))(list(keys))
+    def stored(keys: Sequence[bytes], exposures: Sequence[Entry]) -> KeyedEntries:
+        return EarlierOutcomes(connection, work.experiment, set(keys))(keys, exposures)
 
-    return People(work.ledger, persons, stored)
+    return People(work.ledger, persons, partial(aliases.times_of, connection), stored)
 
 
 def follow_sources(connection: Connection, experiment: Experiment, head: Head) -> None:

@@ -1,12 +1,13 @@
 """The links between ids. Each row is found by its own id, so the table needs no other index."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Iterable
+from typing import Any
 
 from sqlalchemy import Connection, delete
 
 from peekproof.store import bulk
 from peekproof.store.tables import aliases
-from peekproof.units.links import Person
+from peekproof.units.links import LinkTimes, Person
 
 _KEY_BYTES = 16
 
@@ -17,9 +18,11 @@ def exist(connection: Connection) -> bool:
 
 def persons_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Person]:
     """Those of the ids that have a link, and those people's other ids."""
-    rows = _rows(connection, set(keys))
+    rows = _column(connection, "ids", set(keys))
     # Twice only where, with no lock held, a person joins another in between.
-    while more := _rows(connection, {ids[:_KEY_BYTES] for ids in rows.values()}.difference(rows)):
+    while more := _column(
+        connection, "ids", {ids[:_KEY_BYTES] for ids in rows.values()} - rows.keys()
+    ):
         rows |= more
     persons: dict[bytes, Person] = {}
     for key, ids in rows.items():
@@ -29,10 +32,14 @@ def persons_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Per
     return persons
 
 
-def save(connection: Connection, persons: Iterable[Person]) -> None:
+def times_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, int]:
+    return _column(connection, "linked_at", keys)
+
+
+def save(connection: Connection, persons: Iterable[Person], times: LinkTimes) -> None:
     rows = []
-    for person in persons:
-        rows += [(person[0], b"".join(person)), *((key, person[0]) for key in person[1:])]
+    for own, *others in persons:
+        rows += [(own, b"".join([own, *others]), 0), *((key, own, times[key]) for key in others)]
     writes = bulk.Writes(connection)
     writes.insert(aliases, sorted(rows), replace=True)
     writes.send()
@@ -49,7 +56,7 @@ def erase(connection: Connection, person: Person) -> bool:
     return whole
 
 
-def _rows(connection: Connection, keys: Collection[bytes]) -> dict[bytes, bytes]:
+def _column(connection: Connection, name: str, keys: Iterable[bytes]) -> dict[bytes, Any]:
     sought = sorted(keys)
-    rows = bulk.select_by_key(connection, "ids", "aliases WHERE aliases.id = {key}", sought)
-    return {sought[at]: ids for at, ids in rows}
+    rows = bulk.select_by_key(connection, name, "aliases WHERE aliases.id = {key}", sought)
+    return {sought[at]: cell for at, cell in rows}

@@ -13,11 +13,14 @@ from peekproof.units.records import Fate
 MOST_IDS = 100
 
 Person = tuple[bytes, ...]
-"""The keys of a person's ids. The first is the one that has never been a `was`."""
+"""The keys of a person's ids. The first has never been a `was`, and a link appends to them."""
 Persons = Mapping[bytes, Person]
 """By each of their keys. An id with no link is left out."""
 Link = tuple[bytes, bytes]
 """The keys of an alias's `unit` and `was`."""
+
+LinkTimes = Mapping[bytes, int]
+"""When each id's link, as a `was`, arrived."""
 
 TAKEN = "The earlier id already belongs to someone else, as on a shared device: the first stands."
 TOO_MANY = f"One person may have {MOST_IDS} ids. This one may be a placeholder that many share."
@@ -61,6 +64,16 @@ def join(persons: dict[bytes, Person], link: Link) -> Fate | str:
         return TOO_MANY
     persons.update(dict.fromkeys(person + earlier, person + earlier))
     return Fate.ACCEPTED
+
+
+def link_times(links: Iterable[Link], fates: Iterable[Fate | str], now: int) -> dict[bytes, int]:
+    return {was: now for (_, was), fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED}
+
+
+def joined_at(person: Person, times: LinkTimes, one: bytes, other: bytes) -> int:
+    """Since when two ids have been one person: it took every link that lies between them."""
+    start, end = sorted(map(person.index, (one, other)))
+    return max((times[key] for key in person[start + 1 : end + 1]), default=0)
 
 
 def with_other_ids(persons: Persons, keys: Iterable[bytes]) -> list[bytes]:

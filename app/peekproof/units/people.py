@@ -1,23 +1,29 @@
 """Makes one unit of a person who has several ids: the unit that was exposed first.
 
 It is chosen by time, not by arrival, because a signed-in person's events often travel by a quicker
-road. Only outcomes pass to it, and none from before its exposure: a link may be the variant's
-doing, so covariates, segments or history that came with one would bias the result.
+road. Outcomes pass to it. History does only over a link that is older than the exposure, and
+covariates and segments never: what comes with a link that the variant caused would bias the result.
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from itertools import compress
 
 from msgspec import structs
 
+from peekproof.timing import HOUR
+from peekproof.units.history import is_history
 from peekproof.units.layout import Layout
-from peekproof.units.ledger import Ledger
-from peekproof.units.links import Person, Persons
+from peekproof.units.ledger import KeyedEntries, Ledger
+from peekproof.units.links import LinkTimes, Person, Persons, joined_at, with_other_ids
 from peekproof.units.merges import merge
 from peekproof.units.pauses import screened
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Unit
 
-StoredOutcomes = Callable[[set[bytes]], tuple[list[bytes], list[Entry]]]
-"""Gives the shared outcomes of some ids, each with its key."""
+StoredOutcomes = Callable[[Sequence[bytes], Sequence[Entry]], KeyedEntries]
+"""Gives the shared outcomes of some ids, with their history before an exposure for each."""
+
+# A sender's clock may be fast, or an earlier exposure of the same visit still on its way.
+_WELL_BEFORE = HOUR
 
 
 def unit_for(key: bytes, person: Person, units: Mapping[bytes, Unit]) -> bytes | None:
@@ -28,13 +34,14 @@ def unit_for(key: bytes, person: Person, units: Mapping[bytes, Unit]) -> bytes |
     return min(exposed, key=lambda own: (units[own].exposed_at, units[own].number), default=None)
 
 
-def passed_on(layout: Layout, entry: Entry, unit: Unit) -> Entry | None:
+def passed_on(layout: Layout, entry: Entry, unit: Unit, *, history: bool = False) -> Entry | None:
     """What a unit takes of an event that came under another of its person's ids."""
     early = (entry.time or 0) < unit.exposed_at
+    past = layout.history if history and is_history(entry.time or 0, unit.exposed_at) else ()
     values = {
         at: amount
         for at, amount in entry.values.items()
-        if layout.values[at].readers and not (early and layout.values[at].windows)
+        if at in past or (layout.values[at].readers and not (early and layout.values[at].windows))
     }
     return Entry(UNEXPOSED, values, entry.time, entry.id) if values else None
 
@@ -43,18 +50,24 @@ class People:
     """Stands before a ledger, which must hold the units of all the ids of those that it is sent."""
 
     def __init__(
-        self, ledger: Ledger, persons: Persons, stored: StoredOutcomes | None = None
+        self,
+        ledger: Ledger,
+        persons: Persons,
+        times: Callable[[Iterable[bytes]], LinkTimes],
+        stored: StoredOutcomes | None = None,
     ) -> None:
         self._ledger, self._persons, self._stored = ledger, persons, stored
-        self._units, self._layout = ledger.units, ledger.layout
+        self._units, self._layout, self._times = ledger.units, ledger.layout, times
 
     def record(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """As `Ledger.record`."""
         ledger, persons = self._ledger, self._persons
         if ledger.earlier:
             # In one query, where each new person would otherwise cost one.
-            new = [k for k in keys if k not in persons or not unit_for(k, persons[k], self._units)]
-            ledger.record_as_named(*ledger.earlier(new, ()))
+            new = [k not in persons or not unit_for(k, persons[k], self._units) for k in keys]
+            entries = list(entries)
+            earlier = ledger.earlier(list(compress(keys, new)), list(compress(entries, new)))
+            ledger.record_as_named(*earlier)
         fates: list[Fate] = []
         plain: tuple[list[bytes], list[Entry]] = [], []
         moved: dict[Person, None] = {}
@@ -156,23 +169,41 @@ class People:
 
     def _gather(self, persons: Iterable[Person]) -> None:
         """Hands each unit its person's other outcomes. The ledger tells repeats apart."""
-        homes = {key: unit_for(key, person, self._units) for person in persons for key in person}
-        others = {key: home for key, home in homes.items() if home and home != key}
+        homes = {
+            key: home
+            for person in persons
+            for key in person
+            if (home := unit_for(key, person, self._units))
+        }
         found = [
             (key, entry)
-            for key in others
-            if key in self._units
+            for key, home in homes.items()
+            if key != home and key in self._units
             for entry in _entries_of(self._layout, self._units[key])
         ]
-        if self._stored and others:
-            found += zip(*self._stored({*others, *others.values()}), strict=True)
+        if self._stored and homes:
+            units = map(self._units.__getitem__, homes.values())
+            exposures = [Entry(unit.variant, {}, unit.exposed_at) for unit in units]
+            found += zip(*self._stored(list(homes), exposures), strict=True)
+        with_history = self._linked_before_exposure({key: homes[key] for key, _ in found})
         keys, entries = [], []
         for key, entry in found:
-            home = others.get(key, key)
-            if passed := passed_on(self._layout, entry, self._units[home]):
-                keys.append(home)
+            unit = self._units[homes[key]]
+            if passed := passed_on(self._layout, entry, unit, history=key in with_history):
+                keys.append(homes[key])
                 entries.append(passed)
         self._ledger.record_as_named(keys, entries)
+
+    def _linked_before_exposure(self, homes: Mapping[bytes, bytes]) -> set[bytes]:
+        if not self._layout.history:
+            return set()
+        times = self._times(with_other_ids(self._persons, homes))
+        return {
+            key
+            for key, home in homes.items()
+            if joined_at(self._persons[key], times, key, home) + _WELL_BEFORE
+            <= self._units[home].exposed_at
+        }
 
     def _enter(self, key: bytes, entry: Entry) -> Fate:
         return self._ledger.record_as_named([key], [entry])[0]
