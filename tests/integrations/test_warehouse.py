@@ -151,6 +151,7 @@ def test_a_column_that_ignores_case_merges_no_unit_and_no_variant(tmp_path):
         ("TIMESTAMP", "2026-03-05 11:59:00", "2026-03-05 12:01:00"),
         ("TIMESTAMPTZ", "2026-03-05T13:59:00+02:00", "2026-03-05T07:01:00-05:00"),
         ("DATE", "2026-03-04", "2026-03-05"),
+        ("VARCHAR", "2026-03-04", "2026-03-05"),
     ],
 )
 def test_units_whose_window_is_open_are_left_out(url, kind, ended, still_open):
@@ -168,6 +169,13 @@ def test_units_whose_window_is_open_are_left_out(url, kind, ended, still_open):
     assert (control.n, control.mean) == (1, 5)
     with pytest.raises(InvalidInputError, match="`exposed_at` is NULL"):
         summary(repr(ended), "NULL")
+
+
+@pytest.mark.parametrize("time", ["'12/28/2026'", "'1798416000'", "'March 6, 2026'"])
+def test_text_that_does_not_sort_by_time_is_no_time(url, time):
+    query = f"SELECT 'control' AS variant, 5 AS revenue, CAST({time} AS VARCHAR) AS exposed_at"
+    with pytest.raises(InvalidInputError, match="text that begins YYYY-MM-DD"):
+        summarise(url, query, PLAN, datetime(2026, 3, 5, 12, tzinfo=UTC))
 
 
 def test_a_rate_of_everyone_is_questioned(url):

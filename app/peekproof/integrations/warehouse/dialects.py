@@ -9,6 +9,7 @@ from sqlalchemy.dialects import mysql
 _WORDS = dict.fromkeys(("true", "t", "yes", "y"), "1") | dict.fromkeys(
     ("false", "f", "no", "n"), "0"
 )
+_DATE = "____-__-__"
 _PLAIN_NUMBER = "^ *[-+]?([0-9]+[.]?[0-9]*|[.][0-9]+)([eE][-+]?[0-9]+)? *$"
 
 
@@ -38,8 +39,12 @@ class Dialect:
 
     def before(self, column: Any, time: datetime) -> Any:
         """Whether a time, in UTC if it has no zone, or the whole of a date, is before `time`."""
-        # A quoted literal takes the column's type. As a date, it leaves out its own day.
-        return column < sa.literal_column(f"'{time:%Y-%m-%d %H:%M:%S}{self.utc}'")
+        # A quoted literal takes the column's type. Text is compared as text, so the year must lead.
+        text, moment = self.name(column), f"'{time:%Y-%m-%d %H:%M:%S}{self.utc}'"
+        return sa.case(
+            (text.like(_DATE), text < f"{time:%Y-%m-%d}"),
+            (text.like(_DATE + "%"), column < sa.literal_column(moment)),
+        )
 
     def ending(self, sql: str) -> str:
         return ""
@@ -61,7 +66,7 @@ class _Sqlite(Dialect):
     def before(self, column: Any, time: datetime) -> Any:
         # A bare number would be read as a Julian day.
         day = sa.func.julianday(column) + sa.case((sa.func.length(column) == 10, 1), else_=0)
-        return sa.case((column.like("____-__-__%"), day < sa.func.julianday(time.isoformat())))
+        return sa.case((column.like(_DATE + "%"), day < sa.func.julianday(time.isoformat())))
 
 
 class _Mysql(Dialect):
@@ -74,7 +79,9 @@ class _Mysql(Dialect):
         return sa.cast(column, sa.BINARY)
 
     def number(self, column: Any) -> Any:
-        return sa.case((self.name(column).regexp_match(_PLAIN_NUMBER), super().number(column)))
+        # An ENUM would be cast to its position. COALESCE makes it text, and leaves numbers alone.
+        number = super().number(sa.func.coalesce(column, sa.null()))
+        return sa.case((self.name(column).regexp_match(_PLAIN_NUMBER), number))
 
     def zero_or_one(self, column: Any) -> Any:
         bits = {"00": 0, "01": 1}  # A BIT(1) is cast to a byte, not to a digit.

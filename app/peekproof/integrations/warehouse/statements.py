@@ -255,7 +255,8 @@ class _Query:
             )
         if row["least_ended"] == _UNTIMED:
             raise InvalidInputError(
-                f"`exposed_at` is NULL, or no time, for some units in {row['arm']!r}."
+                f"`exposed_at` is NULL, or no time, for some units in {row['arm']!r}. Give a "
+                "timestamp or a date, or text that begins YYYY-MM-DD."
             )
         if row["most_copies"] > 1:
             raise InvalidInputError(
