@@ -15,7 +15,8 @@ from fastapi.testclient import TestClient
 
 from peekproof.access import service as access
 from peekproof.api import probes
-from peekproof.serving import exposures
+from peekproof.audit.verify import verify
+from peekproof.serving import exposures, roll_call
 from peekproof.serving.buckets import bucket
 from peekproof.settings import Settings
 from peekproof.store.database import Database
@@ -110,6 +111,30 @@ def test_it_answers_at_once_and_stores_the_exposures_later(fault, request, tmp_p
         times = [event["time"] for line in lines for event in line.get("events", ())]
         assert max(map(datetime.fromisoformat, times)) < served_by
         wait_for(lambda: api.get("/readyz").is_success)
+
+
+def test_health_tells_of_a_process_that_died_and_of_no_other(database_url, monkeypatch):
+    async def die():
+        """Takes the place of a clean stop."""
+
+    def assign(api, live):
+        api.post(f"{live.path}/assignments", json={"unit": 1}).raise_for_status()
+        wait_for(lambda: api.app.state.service.exposures.roll_call._signed)
+
+    monkeypatch.setattr(roll_call, "_ROUND_SECONDS", 0.02)
+    with service_on(database_url) as api:
+        stopped, crashed, running = (Live(api) for _ in range(3))
+        assign(api, running)
+        with service_on(database_url) as other:
+            assign(other, stopped)
+        with service_on(database_url) as other:
+            assign(other, crashed)
+            other.app.state.service.exposures.close = die
+        assert wait_for(lambda: health(crashed.status)) == {"lost_exposures": "warn"}
+        assert "as in a crash: 1, the latest after" in crashed.status["health"][-1]["detail"]
+        assert health(stopped.status) == health(running.status) == {}
+        log = api.get(f"{crashed.path}/log").content.splitlines(keepends=True)
+        assert verify(log).health[-1].check == "lost_exposures"
 
 
 def slow_commits(api, monkeypatch, seconds):

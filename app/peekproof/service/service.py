@@ -81,6 +81,7 @@ class Service:
             self.board.refresh,
             self.access.remember,
             self.exposures.report,
+            self.exposures.roll_call.call,
             self.withdrawals.heed_alarms,
         )
         chores += [asyncio.create_task(repeat(chore)) for chore in serving]

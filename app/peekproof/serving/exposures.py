@@ -15,6 +15,7 @@ from peekproof.service import metrics
 from peekproof.service.recorder import Recorder, events_job
 from peekproof.service.writer import Writer
 from peekproof.serving.board import SPREAD_SECONDS, Board
+from peekproof.serving.roll_call import RollCall
 from peekproof.store.database import OUTAGES
 from peekproof.timing import wall_clock
 from peekproof.units.commands import Missed
@@ -50,6 +51,7 @@ class Exposures:
 
     def __init__(self, board: Board, recorder: Recorder, writer: Writer) -> None:
         self._board, self._recorder, self._writer = board, recorder, writer
+        self.roll_call = RollCall(board, recorder, writer)
         self._waiting: OrderedDict[_Place, _Waiting] = OrderedDict()
         self._draining: asyncio.Task[None] | None = None
         self._closing = False
@@ -67,6 +69,7 @@ class Exposures:
         Both count from the oldest in the queue, so nobody waits for a database that is behind.
         """
         place = experiment.key, unit
+        self.roll_call.assigning.add(experiment.id)
         if place not in self._waiting:
             if len(self._waiting) >= MOST_WAITING:
                 self._lose(experiment.key)
@@ -113,6 +116,7 @@ class Exposures:
         if not self._waiting:
             with suppress(TimeoutError, UnavailableError, *OUTAGES):
                 await asyncio.wait_for(self.report(), _FLUSH_SECONDS)
+                await asyncio.wait_for(self.roll_call.leave(), _FLUSH_SECONDS)
         if lost := len(self._waiting) + self._lost.total():
             logger.error("Exposures lost, as the service stopped before storing them: %d", lost)
 

@@ -25,6 +25,15 @@ controls = Table(
     Column("labels", Text, nullable=False),
 )
 
+# A process that may hold exposures of these experiments. It takes its row away when it stops.
+assigners = Table(
+    "assigners",
+    metadata,
+    Column("process", Text, primary_key=True),
+    Column("experiments", Text, nullable=False),
+    Column("heard_at", BigInteger, nullable=False),
+)
+
 # The narrow row that every command locks and rewrites.
 heads = Table(
     "heads",

@@ -285,10 +285,14 @@ class Missed(_Command):
 
     lost_exposures: int = 0
     missing_attributes: int = 0
+    crashed_after: int | None = None
 
     def apply(self, ledger: Ledger, stored: StoredUnits) -> Self:
         ledger.head.lost_exposures += self.lost_exposures
         ledger.head.missing_attributes += self.missing_attributes
+        if self.crashed_after is not None:
+            ledger.head.crashes += 1
+            ledger.head.crashed_after = max(ledger.head.crashed_after, self.crashed_after)
         return self
 
 

@@ -129,6 +129,10 @@ class Head(Struct, omit_defaults=True):
     """For each treatment, when the latest alarm that withdrew it began."""
     lost_exposures: int = 0
     missing_attributes: int = 0
+    crashes: int = 0
+    """Processes that assigned, and ended without storing all or saying what was left."""
+    crashed_after: int = 0
+    """When the latest of them was last heard from."""
     units: int = 0
     turns: int = 0
     started_at: int | None = None
