@@ -3,7 +3,7 @@
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.calibration.shops import Shop
+from benchmarks.calibration.shops import Trader
 from benchmarks.calibration.trials import Measures, Setup, Trial
 from peekproof.looks.feed import Feed
 from peekproof.looks.results import LedgerEntry
@@ -13,7 +13,7 @@ from peekproof.units.outcomes import NO_OUTCOMES, Outcomes
 _PROMISED_UNITS = 400
 
 
-def alarmed(shop: Shop) -> Trial:
+def alarmed(shop: Trader) -> Trial:
     """Exposures and purchases come in time order, and feed the last metric. `treated` counts the
     treatment's units at the alarm, or at the end."""
 
@@ -31,13 +31,13 @@ def alarmed(shop: Shop) -> Trial:
         buyer, amount = trade.buyer[order], trade.amount[order]
         after = amount.cumsum() - (amount.cumsum() - amount)[buyer.searchsorted(buyer)]
         values = np.column_stack([(after - amount) * (np.diff(buyer, prepend=-1) == 0), after])
-        values = np.sign(values) if metrics[-1].type == "binary" else values
-        stages = len(setup.rule.ages(metrics[-1]))
+        values = np.sign(values) if metrics[-1].is_binary else values
+        stages, covariates = len(setup.rule.ages(metrics[-1])), metrics[-1].adjusters.columns
         both, steps = buyer.repeat(2), step[units:][order].repeat(2)
         changes = Outcomes(
             steps,
             trade.variant[both],
-            np.tile(values.reshape(-1, 1), stages),
+            np.pad(np.tile(values.reshape(-1, 1), stages), [(0, 0), (0, covariates)]),
             np.zeros((len(both), 0), np.int64),
             trade.exposed_at[both],
             np.resize([-1, 1], len(both)),

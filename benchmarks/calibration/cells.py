@@ -4,7 +4,15 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.calibration import calendar_cells, histories, methods, syncs, turns, verdicts
+from benchmarks.calibration import (
+    calendar_cells,
+    histories,
+    journeys,
+    methods,
+    syncs,
+    turns,
+    verdicts,
+)
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.laws import (
     REVENUE_MEAN,
@@ -269,5 +277,6 @@ CELLS = [
     *turns.CELLS,
     *syncs.CELLS,
     *calendar_cells.CELLS,
+    *journeys.CELLS,
     *histories.CELLS,
 ]

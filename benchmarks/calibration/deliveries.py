@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.calibration.shops import Shop, Trade
+from benchmarks.calibration.shops import Trade, Trader
 from benchmarks.calibration.trials import Measures, Setup, Trial, judge
 from peekproof.engine.engine import Engine
 from peekproof.engine.work import new_experiment
@@ -36,11 +36,12 @@ def late_phones(rng: Generator, times: Ints) -> Ints:
 def run(setup: Setup, trade: Trade, arrived_at: Ints) -> Engine:
     """Sends what has arrived twice a day, a tenth of the purchases twice, and then settles."""
     layout = (experiment := new_experiment(setup.registration, setup.plan, setup.rule, 0)).layout
-    value = layout.recipes[-1].outcomes[0]
+    inputs = np.array([layout.named[n].position for n in setup.registration.metrics[-1].inputs])
+    values = inputs[0 * trade.buyer if trade.step is None else trade.step]
     exposures = zip(trade.variant.tolist(), trade.exposed_at.tolist(), strict=True)
     events = [(at, unit, Entry(variant, {}, at)) for unit, (variant, at) in enumerate(exposures)]
-    orders = np.column_stack([arrived_at, trade.buyer, trade.bought_at]).tolist()
-    for number, ((arrival, unit, at), amount) in enumerate(
+    orders = np.column_stack([arrived_at, trade.buyer, trade.bought_at, values]).tolist()
+    for number, ((arrival, unit, at, value), amount) in enumerate(
         zip(orders, trade.amount.tolist(), strict=True)
     ):
         events += [(arrival, unit, Entry(UNEXPOSED, {value: amount}, at, number))] * (
@@ -60,7 +61,7 @@ def run(setup: Setup, trade: Trade, arrived_at: Ints) -> Engine:
     return engine
 
 
-def delivered(shop: Shop, delivery: Delivery = at_once) -> Trial:
+def delivered(shop: Trader, delivery: Delivery = at_once) -> Trial:
     def trial(setup: Setup, rng: Generator) -> Measures:
         trade = shop.trade(setup, rng)
         engine = run(setup, trade, delivery(rng, trade.bought_at))

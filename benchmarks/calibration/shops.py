@@ -33,6 +33,8 @@ class Trade(NamedTuple):
     amount: Floats
     history: tuple[Ints, Floats] | None = None
     """The buyer and the amount of each purchase in the four weeks before its buyer's exposure."""
+    step: Ints | None = None
+    """For a funnel, the step that each "purchase" takes."""
 
 
 class Trader(Protocol):

@@ -21,9 +21,9 @@ def values_by_stage(trade: Trade, metric: Metric, ages: Sequence[int]) -> Floats
     stage = np.searchsorted(ages, trade.bought_at - trade.exposed_at[trade.buyer], side="right")
     totals = np.zeros((len(trade.variant), len(ages) + 1, len(metric.outcomes)))
     amounts = np.column_stack([trade.amount, np.ones(len(stage))])[:, : len(metric.outcomes)]
-    np.add.at(totals, (trade.buyer, stage), abs(amounts) if metric.type == "binary" else amounts)
+    np.add.at(totals, (trade.buyer, stage), abs(amounts) if metric.is_binary else amounts)
     so_far = totals[:, :-1].cumsum(axis=1).reshape(len(totals), -1)
-    so_far = so_far > 0 if metric.type == "binary" else so_far
+    so_far = so_far > 0 if metric.is_binary else so_far
     named = [trade.before] * len(metric.covariates)
     return np.column_stack([so_far, *named, *_history(trade, metric)]).astype(float)
 
@@ -34,7 +34,7 @@ def _history(trade: Trade, metric: Metric) -> list[Floats]:
         return [np.zeros(units)] * columns
     buyer, amount = trade.history
     orders, spent = (np.bincount(buyer, weights, units) * 1.0 for weights in (None, amount))
-    if metric.type == "binary":
+    if metric.is_binary:
         return [np.sign(orders), np.log1p(orders)]
     return [np.sign(orders if metric.type == "ratio" else abs(spent)), spent, orders][:columns]
 
@@ -86,7 +86,7 @@ def no_claim_in_segments(shop: Shop) -> Trial:
     return trial
 
 
-def days_until_advised(shop: Shop) -> Trial:
+def days_until_advised(shop: Trader) -> Trial:
     """Stops at the first verdict or the final look. The days include the `grace`."""
 
     def trial(setup: Setup, rng: Generator) -> Measures:
