@@ -1,4 +1,5 @@
 import json
+from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import numpy as np
@@ -83,17 +84,33 @@ def test_the_latest_five_controls_are_pooled(api, name):
 
 
 def test_only_ended_windows_teach(api, name):
-    live = Live(api, {"key": name, "type": "binary", "window": "P1W"})
-    for day, share in ((0, 0.2), (6, 0.9)):
-        both = units(name, control=rate(share, 200), green=rate(share, 200))
-        live.send([event | {"time": at(days=day)} for event in both])
+    funnel = {"type": "funnel", "steps": [f"{name}-cart", name], "window": "P1W", "delay": "P1D"}
+    live, now = Live(api, {"key": name} | funnel), datetime.now(UTC)
+
+    def send(days_ago, share):
+        exposed, acted = (now - timedelta(days_ago - after) for after in (0, 1))
+        for event in units(name, control=rate(share, 200), green=rate(share, 200)):
+            values = event.pop("values") | {f"{name}-cart": 1}
+            yield event | {"time": exposed}
+            yield {"unit": event["unit"], "time": acted, "values": values}
+
+    live.send([*send(10, 0.2), *send(7, 0.9)])
+    live.post("/settle", {"through": now})
     live.post("/stop")
-    live.settle(days=8)
-    if live.result["control"]["observed"]["n"] == 200:  # The clock may have ended the rest.
-        assert define(api, name, type="binary", window="P7D")["baseline"] == pytest.approx(0.2)
-    live.settle(days=14)
-    api.put(f"/v1/metrics/{name}", json={"type": "binary", "window": "P7D"})
-    assert entry(api, name)["baseline"] == pytest.approx(0.55)
+    assert define(api, name, **funnel | {"window": "P7D"})["baseline"] == pytest.approx(0.2)
+    assert api.post("/v1/plans", json=using(name)).is_success
+    assert define(api, name, 200, **funnel | {"delay": None})["baseline"] is None
+
+
+def test_a_late_value_changes_what_was_learnt(api, name):
+    live = Live(api, {"key": name, "type": "binary", "window": "P1D"})
+    sent = [e | {"time": at()} for e in units(name, control=rate(0.2, 200), green=rate(0.2, 200))]
+    live.send(sent)
+    live.post("/stop")
+    live.settle(days=2)
+    assert define(api, name, type="binary", window="P1D")["baseline"] == pytest.approx(0.2)
+    live.send([sent[0] | {"values": {name: 1}}])
+    assert entry(api, name)["baseline"] == pytest.approx(0.205)
 
 
 def test_what_could_mislead_teaches_nothing(api, name):

@@ -1,9 +1,9 @@
 """A metric's baseline and spread, from the controls of past experiments that measured the same."""
 
-from collections import defaultdict
-from collections.abc import Iterable, Iterator
+import json
+from collections.abc import Iterable
 from datetime import datetime
-from functools import cache
+from functools import cached_property
 from itertools import islice
 from math import sqrt
 
@@ -28,28 +28,38 @@ class PastControl(Reply):
     sd: float | None
 
 
-class Past:
-    """The experiments that are over, newest first. It reads each one's status once at most."""
+class Lessons:
+    """What one experiment teaches, as it stands. Its status is read only if that is asked for."""
 
-    def __init__(self, reader: Reader, experiments: Iterable[Experiment]) -> None:
-        self._status = cache(lambda experiment: reader.view(experiment).status)
-        self._reading = defaultdict[tuple[str, ...], list[tuple[Experiment, Metric]]](list)
+    def __init__(self, reader: Reader, experiment: Experiment) -> None:
+        self._reader, self._experiment = reader, experiment
         # An audience is no sample of everyone.
-        for experiment in (e for e in experiments if not e.registration.audience):
-            for metric in experiment.registration.metrics:
-                self._reading[tuple(metric.outcomes)].append((experiment, metric))
+        metrics = [] if experiment.registration.audience else experiment.registration.metrics
+        self._metrics = {_measure(metric): metric for metric in reversed(metrics)}
+
+    def control(self, measure: str) -> PastControl | None:
+        return self._controls[measure] if measure in self._metrics else None
+
+    @cached_property
+    def _controls(self) -> dict[str, PastControl | None]:
+        status = self._reader.view(self._experiment).status
+        return {name: _control(self._experiment, m, status) for name, m in self._metrics.items()}
+
+
+class Past:
+    """The experiments that are over, newest first."""
+
+    def __init__(self, lessons: Iterable[Lessons]) -> None:
+        self._lessons = list(lessons)
 
     def controls(self, metric: Metric) -> list[PastControl]:
-        return list(islice(self._controls(metric), _LATEST))
+        measure = _measure(metric)
+        found = (lessons.control(measure) for lessons in self._lessons)
+        return list(islice(filter(None, found), _LATEST))
 
-    def _controls(self, metric: Metric) -> Iterator[PastControl]:
-        measure, taught = metric.measure, None
-        for experiment, own in self._reading[tuple(metric.outcomes)]:
-            if experiment is taught or own.measure != measure:
-                continue
-            if control := _control(experiment, own, self._status(experiment)):
-                taught = experiment
-                yield control
+
+def _measure(metric: Metric) -> str:
+    return json.dumps(metric.measure, sort_keys=True)
 
 
 def pooled(controls: list[PastControl]) -> dict[str, float]:

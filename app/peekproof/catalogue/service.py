@@ -11,13 +11,14 @@ from pydantic import ValidationError
 from sqlalchemy import Connection
 
 from peekproof.catalogue import statements
-from peekproof.catalogue.learning import Past, PastControl, pooled
+from peekproof.catalogue.learning import Lessons, Past, PastControl, pooled
 from peekproof.catalogue.statements import Stored
 from peekproof.design.fields import KEY_PATTERN, Reply
 from peekproof.design.metric import Metric
 from peekproof.design.older import Document
 from peekproof.design.registration import MAX_METRICS, Design
 from peekproof.design.use import uses_of
+from peekproof.engine.experiment import Experiment
 from peekproof.errors import ConflictError, Fault, InvalidInputError, NotFoundError, faults_of
 from peekproof.service.reader import Reader
 from peekproof.service.writer import Writer
@@ -50,6 +51,7 @@ class CatalogueEntry(Reply):
 class Catalogue:
     def __init__(self, database: Database, reader: Reader, writer: Writer) -> None:
         self._database, self._reader, self._writer = database, reader, writer
+        self._lessons: dict[tuple[Experiment, int, int], Lessons] = {}
 
     async def put(
         self, key: str, definition: Document, description: str | None = None
@@ -130,10 +132,16 @@ class Catalogue:
         )
 
     def _past(self) -> Past:
+        """An experiment is read again only once its snapshot or its backlog has changed."""
         with self._database.read() as connection:
             rows = experiments.listed(connection, None, None, None)
-        over = [row.key for row in rows if row.state != "running" or row.verdict != "continue"]
-        return Past(self._reader, self._reader.experiments(over))
+        over = {row.key: row for row in rows if row.state != "running" or row.verdict != "continue"}
+        lessons = {}
+        for experiment in self._reader.experiments(list(over)):
+            version = experiment, over[experiment.key].seq, over[experiment.key].backlog
+            lessons[version] = self._lessons.get(version) or Lessons(self._reader, experiment)
+        self._lessons = lessons
+        return Past(lessons.values())
 
 
 def as_registered(body: Any, registration: Design) -> Any:
