@@ -167,7 +167,7 @@ class TestANewcomer:
         page.locator("[name='variant.name']").last.fill("green")
         page.get_by_label("Least gain that matters").fill("25")
         review(page)
-        expect(page.get_by_role("dialog")).to_contain_text("purchase, baseline 20.00%, MDE 25%")
+        expect(page.get_by_role("dialog")).to_contain_text("baseline 20.00%, least gain 25%")
         press(page, "Register this plan")
         expect(page.locator("#inflow")).to_contain_text("None yet")
 

@@ -4,6 +4,7 @@ import html
 import re
 from datetime import UTC, datetime, timedelta
 
+import numpy as np
 import pytest
 
 from peekproof.web import wording
@@ -71,6 +72,27 @@ def test_the_curves_show_when_outcomes_come(api):
     assert curves() == [{0: 0, 0.25: 0, 1: 0, 3: 20}, {0: 0, 0.25: 0, 1: 30, 3: 30}]
     shop.run_to(9)
     assert [curve[7] for curve in curves()] == [20, 30]
+
+
+def test_a_decision_is_marked_on_the_path_while_windows_are_open(api):
+    shop = Shop(api, {"control": 0.2, "green": 0.27}, delays={"control": 2, "green": 2}).run_to(20)
+    chart = charts_of(shop)[1]
+    (decision,) = chart["Decision"]
+    boundary = np.interp(decision["x"], *zip(*(p.values() for p in chart["Better"]), strict=True))
+    assert decision["x"] < shop.result["decision"]["units"]
+    assert decision["y"] > boundary
+    assert all(p["y"] < boundary for p in chart["Statistic"] if p["x"] < decision["x"])
+
+
+def test_a_backfill_is_settled_from_its_page(api):
+    live = Live(api, WEEKLY)
+    events = units(control=rate(0.2, 300), green=rate(0.5, 300))
+    live.send([event | {"time": ago(days=30 - n / 50)} for n, event in enumerate(events)])
+    assert live.status["verdict"] == "continue"
+    assert "Each look waits 1 hour" in words_in(live, "inflow")
+    press(live, "settle")
+    assert live.status["verdict"] == "better"
+    assert re.search(r"All events through \d+ \w+ \d+, \d\d:\d\d UTC", page_of(live))
 
 
 def test_a_blind_experiment_shows_no_curve_and_no_count(api):

@@ -61,7 +61,8 @@ def test_each_verdict_is_given_in_words(api, metric, control, green, verdict, ad
     live.send(units(control=control, green=green))
     status, page = live.status, page_of(live)
     assert status["verdict"] == verdict
-    assert page.index(status["summary"]) < page.index(advice) < page.index("<table")
+    summary = status["summary"].removeprefix("No decision yet: ")
+    assert page.index(summary) < page.index(advice) < page.index("<table")
     assert status["fingerprint"] in page
     assert f"{wording.LABELS[verdict]}</span>" in line_of(live)
     assert ('class="bar' in line_of(live)) == (verdict != "invalid")

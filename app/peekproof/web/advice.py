@@ -28,7 +28,8 @@ def summary_after_alarms(status: Status) -> str:
 
 def beside_buttons(text: str) -> str:
     """A page has a button for what the words tell a program to do."""
-    return text.replace(f" {HOW_TO_WITHDRAW}", "")
+    text = text.replace(f" {HOW_TO_WITHDRAW}", "")
+    return text.replace("Call `settle`", "Settle it").replace("call `settle`", "settle it")
 
 
 def harmful(status: Status) -> list[str]:

@@ -93,11 +93,11 @@ class Story:
     def statistic(self) -> Chart:
         metric, continuous = self._metric, self._experiment.rule.continuous
         readings: list[tuple[int, Point | LedgerEntry]] = [
-            (entry.units or 0, entry)
+            (self._place(entry), entry)
             for entry in self._entries
             if entry.kind == "look" and entry.z is not None
         ]
-        decisions = [(e.units or 0, e.z) for e in self._entries if self._is_crossing(e)]
+        decisions = [(self._place(e), e.z) for e in self._entries if self._is_crossing(e)]
         if continuous:
             readings += [(at.units, point) for at, point in self._points if point.z is not None]
             readings.sort(key=lambda reading: reading[0])
@@ -132,12 +132,22 @@ class Story:
         reach = max([5.5, *(1.1 * abs(z) for _, z in path if z)])
         for entry in self._entries:
             if entry.verdict == "futile" and entry.units:
-                upright = [(entry.units, -reach), (entry.units, reach)]
+                upright = [(self._place(entry), z) for z in (-reach, reach)]
                 series.append(_series("moment", "Found futile", upright))
         title = "z against the margin" if metric.margin else "z"
         return _chart(
             self._x, {"title": title, "min": -reach, "max": reach, "signed": True}, series
         )
+
+    def _place(self, entry: LedgerEntry) -> int:
+        """An entry counts a unit whose window is open in full, and the axis only in part."""
+        rule = self._experiment.rule
+        if not (rule.calendar and self._experiment.registration.windowed and self._points):
+            return entry.units or 0
+        if not rule.continuous:
+            return round((entry.fraction or 0) * self._planned)
+        times, units = zip(*((at.at.timestamp(), at.units) for at, _ in self._points), strict=True)
+        return round(float(np.interp(entry.at.timestamp(), times, units)))
 
     def _guardrail_broken(self) -> list[tuple[int, float]]:
         """The critical z of `worse` if looks are on time. The history holds only that of `safe`."""

@@ -40,6 +40,7 @@ _templates.filters.update(
     days=wording.days,
     duration=wording.duration,
     effect=wording.effect,
+    entry=wording.entry,
     figure=wording.figure,
     level=wording.level,
     moment=wording.moment,

@@ -1,5 +1,6 @@
 """Figures and verdicts as people read them, on a page or in a terminal."""
 
+import re
 from datetime import UTC, datetime
 from math import floor, log10
 
@@ -82,6 +83,13 @@ def date_span(*moments: datetime) -> str:
     return (
         last if first == last else f"{day}–{last}" if last.endswith(month) else f"{first} – {last}"
     )
+
+
+def entry(detail: str) -> str:
+    """A ledger's line, without the digits that only a program needs."""
+    detail = re.sub(r"\b([0-9a-f]{12})[0-9a-f]{52}\.", r"\1…", detail)
+    settled = r"(?<=^All events through )[\dT:.-]+\+00:00"
+    return re.sub(settled, lambda at: moment(datetime.fromisoformat(at[0])), detail)
 
 
 def duration(text: str) -> str:

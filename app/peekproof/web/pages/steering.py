@@ -1,4 +1,4 @@
-"""The buttons on an experiment's page: ship, stop, withdraw, ramp and delete."""
+"""The buttons on an experiment's page: ship, stop, withdraw, ramp, settle and delete."""
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
@@ -8,6 +8,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.errors import InvalidInputError
 from peekproof.service.service import Service
 from peekproof.serving.steering import ServingChange
+from peekproof.timing import wall_clock
 from peekproof.units.commands import Stop, Traffic
 from peekproof.web.forms import FormFields
 from peekproof.web.routing import PageRoute, read_form
@@ -76,6 +77,12 @@ async def ramp_traffic(
     if share is None or not 0 <= share <= 1:
         raise InvalidInputError("Give the traffic share as a percentage, from 0 to 100.")
     await service.apply(experiment, Traffic(float(share)))
+    return _page_of(experiment)
+
+
+@router.post("/settle")
+async def settle_up_to_now(service: TheService, experiment: TheExperiment) -> Response:
+    await service.settle(experiment, wall_clock())
     return _page_of(experiment)
 
 

@@ -66,7 +66,7 @@ export function runPlanner(form) {
   form.addEventListener("click", ({ target }) => {
     const section = target.closest("section");
     if (target.matches("[data-add]")) {
-      addPart(section).querySelector("input, select").focus();
+      addPart(section).querySelector("input").focus();
       changed();
     } else if (target.matches("[data-remove]")) {
       target.closest(".part").remove();
