@@ -8,7 +8,8 @@ from peekproof.design.older import read_registration
 from peekproof.errors import InvalidInputError
 from peekproof.planning.plan import freeze
 from peekproof.units.commands import Settle
-from tests.live import BASKET, PURCHASE, REVENUE, at, health, plan
+from tests.live import BASKET, CRASH, PURCHASE, REVENUE, at, health, plan
+from tests.service.test_sharing import share
 
 N = 200
 DAILY = REVENUE | {"window": "P1D"}
@@ -103,6 +104,17 @@ def test_history_for_one_variant_alone_is_set_aside(register):
     rig.send([exposure(n) for n in range(N)])
     assert finished(rig)["difference"]["estimate"] == effect()
     assert health(rig.status)["covariates"] == "warn"
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_history_alone_does_not_show_that_a_guardrail_is_being_sent(register, shared):
+    guardrail = CRASH | {"window": "P1D"}
+    rig = register(DAILY, guardrail, min_duration="none")
+    past = [{"unit": n, "values": {"crash": 1}, "time": at(days=-1)} for n in range(N)]
+    share(rig, past, [rig]) if shared else rig.send(past)
+    rig.send([exposure(n) | {"time": at()} for n in range(N)])
+    rig.advance(days=9)
+    assert "none has come" in rig.status["results"][1]["waiting_for"]
 
 
 def test_an_earlier_exposure_takes_what_follows_it_out_of_the_history(register):

@@ -35,6 +35,7 @@ from peekproof.store.database import Database, EventKind, lock_for_setup
 from peekproof.store.erasure import Mentions
 from peekproof.timing import Clock, wall_clock
 from peekproof.units.commands import Archive, Command, Erase, Events, Heard
+from peekproof.units.history import is_current
 from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
 from peekproof.units.links import Persons, with_other_ids
@@ -73,7 +74,9 @@ def _hear(row: journal.HeadRow, work: Work, stored: units.UnitsInDatabase) -> bo
     if row.unindexed is None or not work.experiment.layout.windows:
         return False
     follow_sources(stored.connection, work.experiment, row.head)
-    return bool(work.apply(Heard(list(row.head.latest_values)), stored))
+    values, latest = work.experiment.layout.values, row.head.latest_values
+    heard = [at for at, (time, _) in latest.items() if is_current(values[at], row.head, time)]
+    return bool(work.apply(Heard(heard), stored))
 
 
 class Recorder:

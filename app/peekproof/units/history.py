@@ -5,8 +5,8 @@ from math import log1p
 
 from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.timing import CLOCK_SKEW, HOUR
-from peekproof.units.layout import Layout, Recipe
-from peekproof.units.records import Head, Unit
+from peekproof.units.layout import Layout, Recipe, Value
+from peekproof.units.records import NEVER, Head, Unit
 
 # An exposure that arrives this soon after its time is no backfill.
 _LIVE = HOUR
@@ -16,6 +16,11 @@ _NOTHING = (0, 0.0)
 def is_history(time: int, exposed_at: int) -> bool:
     """By another machine's clock, a value in the last minute may have followed the exposure."""
     return exposed_at - HISTORY_SPAN <= time < exposed_at - CLOCK_SKEW
+
+
+def is_current(value: Value, head: Head, time: int) -> bool:
+    """Whether a value at that time shows that its feed works. A backfill of history does not."""
+    return not value.has_history or time >= min(head.registered_at, head.started_at or NEVER)
 
 
 def is_closed(unit: Unit, head: Head, now: int) -> bool:

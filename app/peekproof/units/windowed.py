@@ -10,7 +10,7 @@ from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
-from peekproof.units.records import NEVER, UNEXPOSED, Entry, Head, Unit
+from peekproof.units.records import UNEXPOSED, Entry, Head, Unit
 
 _OUT, _IN = -1, 1
 
@@ -60,6 +60,7 @@ class WindowedLedger(IndependentLedger):
             for position, time, _ in unit.timed.values():
                 if time >= unit.exposed_at or position not in self.layout.history:
                     self._mark(self.layout.values[position].heard, unit.variant)
+                    self._hear(position)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:
         """The earliest time stands."""
@@ -90,11 +91,10 @@ class WindowedLedger(IndependentLedger):
             unit.timed = {}
         elif known := unit.timed.get(key):
             return known[2] if value.adds_up and entry.id is not None else amount
-        is_recent = not value.has_history or time >= (self.head.started_at or NEVER)
-        note_value(self.head, position, time, self.now, is_recent)
-        if position not in self.head.heard and self.mended:
-            self.head.heard.append(position)
-            self._mark(Count.HEARD.of(position), 0)
+        is_current = history.is_current(value, self.head, time)
+        note_value(self.head, position, time, self.now, is_current)
+        if is_current or not amount or 0 < unit.exposed_at <= time:
+            self._hear(position)
         if time < unit.exposed_at and value.has_history:
             self._add_history(unit, position, time, amount)
         elif unit.variant != UNEXPOSED:
@@ -116,6 +116,11 @@ class WindowedLedger(IndependentLedger):
                     self._known_totals(unit)[metric] = after
         unit.timed[key] = (position, time, amount)
         return None
+
+    def _hear(self, position: int) -> None:
+        if position not in self.head.heard and self.mended:
+            self.head.heard.append(position)
+            self._mark(Count.HEARD.of(position), 0)
 
     def _add_history(self, unit: Unit, position: int, time: int, amount: float) -> None:
         """For a value that is timed before the unit's exposure, but came after it."""
