@@ -36,6 +36,16 @@ def test_true_and_false_are_scores(post):
     assert (reply["verdict"], reply["p_value"]) == ("better", pytest.approx(2 / 256))
 
 
+@pytest.mark.parametrize(
+    ("field", "test"),
+    [({"range": [0, 10]}, "worst_case_z"), ({"clusters": [1, 1, 2, 2, 3, 3]}, "clustered_t")],
+)
+def test_other_lists_of_numbers_arrive_whole(post, field, test):
+    scores = {"old": [1, 2, 3, 4, 5, 6], "new": [2, 2, 5, 4, 9, 7]}
+    reply = post({"design": "paired", "control": "old", "scores": scores} | field)
+    assert reply.json()["test"] == test
+
+
 def test_megabytes_of_scores_fit(post):
     scores = {"old": [0, 1] * 300_000, "new": [1, 0] * 300_000}
     assert post({"design": "paired", "control": "old", "scores": scores}).json()["p_value"] > 0.99

@@ -41,6 +41,11 @@ def split_scores(body: bytes) -> tuple[Any, dict[str, Floats]]:
             match given:
                 case [int(position)]:
                     scores[name], arrays[name] = [], _array(name, lists[position])
+    for name in ("range", "clusters") if isinstance(document, dict) else ():
+        match document.get(name):
+            case [int(position)]:
+                count_values(lists[position])
+                document[name] = parse_json(b"[%b]" % lists[position])
     return document, arrays
 
 
