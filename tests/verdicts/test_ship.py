@@ -42,6 +42,18 @@ def test_a_guardrail_is_not_safe_until_its_value_has_come(register, version):
     assert rig.status["winner"] == verify(rig.export()).winner == "green"
 
 
+def test_an_upgrade_takes_back_a_safe_that_rested_on_no_value(register):
+    rig = register(PURCHASE, CRASH | {"window": "P1D"}, min_duration="none", version=2)
+    rig.clock.set(days=1)
+    rig.send(timed(units(**GAIN)))
+    rig.advance(days=3)
+    assert rig.status["winner"] == "green"
+    rig.apply(Upgrade())
+    assert (rig.status["winner"], rig.status["results"][1]["verdict"]) == (None, "continue")
+    rig.send([e | {"values": {"crash": 0}} for e in timed(units(control=[0]), 2)])
+    assert rig.status["winner"] == verify(rig.export()).winner == "green"
+
+
 def test_harm_to_a_secondary_metric_comes_before_the_win(register):
     rig = register(PURCHASE, REVENUE)
     rig.send(with_values(units(**GAIN), "revenue", control=around(17, 300), green=around(10, 300)))

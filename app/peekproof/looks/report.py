@@ -94,7 +94,8 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
         result.difference, result.lift = intervals(control, difference, bounds)
         if evidence.removed is not None:
             result.variance_removed = finite(evidence.removed[_NOW])
-    if bounds is None:
+    # An earlier release took looks at the zeros of a value that had never come.
+    if bounds is None or (contrast.unheard and not any(means)):
         result.waiting_for = _waiting_for(contrast, evidence, samples)
         return result
     result.p_value = contrast.p_value
