@@ -9,6 +9,7 @@ from benchmarks.calibration import (
     histories,
     journeys,
     methods,
+    quantiles,
     syncs,
     turns,
     verdicts,
@@ -279,4 +280,5 @@ CELLS = [
     *calendar_cells.CELLS,
     *journeys.CELLS,
     *histories.CELLS,
+    *quantiles.CELLS,
 ]

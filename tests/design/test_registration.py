@@ -56,7 +56,7 @@ REFUSALS = [
     (plan(PURCHASE, CRASH | {"direction": "increase", "margin": {"relative": 5}}), "5% as 0.05"),
     (plan(PURCHASE | {"track": {"event": "Bought"}}), "only ever 1"),
     (plan(REVENUE | {"cap": [5, 5]}), "low below high"),
-    (plan(REVENUE | {"numerator": "paid"}), "only a ratio"),
+    (plan(REVENUE | {"numerator": "paid"}), "takes no `numerator`"),
     (plan(BASKET | {"denominator": None}), "a ratio needs"),
     (plan(BASKET | {"denominator": "paid"}), "must differ"),
     (plan(REVENUE | {"covariate": "revenue"}), "known before exposure"),

@@ -214,14 +214,14 @@ def test_the_planner_adds_the_delay_to_its_days():
     ("metric", "cause"),
     [
         (FUNNEL | {"window": "none"}, "ordered by their times"),
-        (FUNNEL | {"steps": None}, "has `steps`"),
+        (FUNNEL | {"steps": None}, "needs `steps`"),
         (FUNNEL | {"steps": ["a"]}, "at least 2"),
         (FUNNEL | {"steps": ["a", "a"]}, "must differ"),
         (FUNNEL | {"step_events": ["a", "b"]}, "for each of the `steps`"),
-        (FUNNEL | {"track": {"event": "a"}}, "in place of `track`"),
+        (FUNNEL | {"track": {"event": "a"}}, "takes no `track`"),
         (FUNNEL | {"cap": [0, 1]}, "takes no `cap`"),
         (FUNNEL | {"covariate": "cart"}, "known before exposure"),
-        (FUNNEL | {"type": "binary"}, "has steps"),
+        (FUNNEL | {"type": "binary"}, "takes no `steps`"),
         ({"key": "m", "type": "mean", "window": "none", "delay": "P1D"}, "give a `window`"),
     ],
 )

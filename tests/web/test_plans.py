@@ -130,6 +130,8 @@ def test_only_what_was_reviewed_is_frozen(api, key):
     [
         {"type": "binary", "window": "PT36H", "baseline": 0.01234, "mde": {"relative": 0.1}},
         {"type": "funnel", "window": "P7D", "steps": ["a", "b"], "step_events": ["A", "B"]},
+        {"type": "quantile", "window": "P1D", "quantile": 0.999, "quantile_sd": 900.0},
+        {"type": "mean", "window": "P7D", "cap": {"quantile": 0.99}},
         {"type": "funnel", "window": "P7D", "steps": ["a, first", 'the "b"']},
         {"type": "ratio", "window": "none", "numerator": "a", "denominator": "b", "sd": 1.234},
         AMOUNT | {"delay": "P7D", "cap": [0, None], "direction": "decrease", "covariate": "x"},

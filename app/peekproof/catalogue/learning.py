@@ -26,6 +26,7 @@ class PastControl(Reply):
     units: int
     mean: float
     sd: float | None
+    """For a quantile, its `quantile_sd`."""
 
 
 class Lessons:
@@ -62,13 +63,13 @@ def _measure(metric: Metric) -> str:
     return json.dumps(metric.measure, sort_keys=True)
 
 
-def pooled(controls: list[PastControl]) -> dict[str, float]:
+def pooled(metric: Metric, controls: list[PastControl]) -> dict[str, float]:
     """Whichever of `baseline` and `sd` they give, each control counting by its units."""
     figures = {}
     if controls:
         figures["baseline"] = _mean([(c.mean, c.units) for c in controls])
     if variances := [(c.sd**2, c.units) for c in controls if c.sd]:
-        figures["sd"] = sqrt(_mean(variances))
+        figures["quantile_sd" if metric.quantile else "sd"] = sqrt(_mean(variances))
     return figures
 
 

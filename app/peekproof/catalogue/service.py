@@ -28,7 +28,7 @@ from peekproof.timing import from_micros, wall_clock
 
 MAX_ENTRIES = 1000
 
-_FIGURES = ("baseline", "sd", "correlation")
+_FIGURES = ("baseline", "sd", "quantile_sd", "correlation")
 
 
 class CatalogueEntry(Reply):
@@ -39,6 +39,7 @@ class CatalogueEntry(Reply):
     baseline: float | None
     """What `use` copies in: the definition's own, or else that of `learnt_from`."""
     sd: float | None
+    quantile_sd: float | None
     learnt_from: list[PastControl]
     """The latest past experiments that measured the same, newest first."""
     updated_at: datetime
@@ -174,20 +175,23 @@ def _offered(stored: Stored, sent: Document, past: Past) -> Document:
     given = {name: fields.pop(name) for name in _FIGURES if fields.get(name) is not None}
     with suppress(ValidationError):
         metric = Metric.model_validate(fields | sent)
-        fields |= pooled(past.controls(metric)) | (given if metric.measure == own.measure else {})
+        fields |= pooled(metric, past.controls(metric)) | (
+            given if metric.measure == own.measure else {}
+        )
     return {name: value for name, value in fields.items() if value is not None}
 
 
 def _entry(stored: Stored, past: Past) -> CatalogueEntry:
     metric = stored.metric
     controls = past.controls(metric)
-    learnt = pooled(controls)
+    learnt = pooled(metric, controls)
     return CatalogueEntry(
         key=stored.key,
         description=stored.description,
         definition=stored.definition,
         baseline=learnt.get("baseline") if metric.baseline is None else metric.baseline,
         sd=metric.sd or learnt.get("sd"),
+        quantile_sd=metric.quantile_sd or learnt.get("quantile_sd"),
         learnt_from=controls,
         updated_at=from_micros(stored.updated_at),
     )

@@ -23,8 +23,14 @@ def plan(
             help="A registration as JSON, or - for standard input. Options override it."
         ),
     ] = None,
-    baseline: Annotated[float | None, _option("The control's rate or mean.", _METRIC)] = None,
-    sd: Annotated[float | None, _option("For a mean: its standard deviation.", _METRIC)] = None,
+    baseline: Annotated[
+        float | None, _option("The control's rate, mean or quantile.", _METRIC)
+    ] = None,
+    sd: Annotated[float | None, _option("The values' standard deviation.", _METRIC)] = None,
+    quantile: Annotated[float | None, _option("0.95 plans a p95.", _METRIC)] = None,
+    quantile_sd: Annotated[
+        float | None, _option("In place of --sd: its standard error × √units.", _METRIC)
+    ] = None,
     mde: Annotated[
         float | None, _option("The least gain that matters: 0.01 is one point.", _METRIC)
     ] = None,
@@ -94,9 +100,10 @@ def plan(
     from peekproof.cli.status_report import plain_console
     from peekproof.planning.plan import PlanRequest, make_plan
 
-    if file is None and baseline is None and sd is None:
+    rate = sd is None and quantile is None and quantile_sd is None
+    if file is None and baseline is None and rate:
         raise typer.BadParameter("give a file, or figures: --baseline 0.1 --relative-mde 0.1")
-    if file is None and sd is None and not 0 < (baseline or 0) < 1:
+    if file is None and rate and not 0 < (baseline or 0) < 1:
         raise typer.BadParameter("give a rate between 0 and 1 (10% is 0.1), or --sd for a mean")
     if mde is not None and relative_mde is not None:
         raise typer.BadParameter("give --mde or --relative-mde, not both")
@@ -104,7 +111,7 @@ def plan(
         text = sys.stdin.buffer.read() if str(file) == "-" else file.read_bytes()
         body = read_plan(text, file).model_dump(exclude_unset=True)
     else:
-        kind = "binary" if sd is None else "mean"
+        kind = "binary" if rate else "mean" if quantile is None and not quantile_sd else "quantile"
         metric = {"key": "metric", "type": kind, "window": "none", "role": "primary"}
         if correlation is not None and not paired:
             metric["covariate"] = "covariate"
@@ -115,6 +122,8 @@ def plan(
     primary |= _given(
         baseline=baseline,
         sd=sd,
+        quantile=quantile,
+        quantile_sd=quantile_sd,
         mde=effect,
         direction=direction,
         correlation=correlation,

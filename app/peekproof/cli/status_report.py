@@ -91,6 +91,8 @@ def _notes(registration: Registration, status: Status, span: figures.Span | None
         for plain in figures.plain_figures(metric, result):
             label = "Steps" if isinstance(plain.figures, StepShares) else plain.label
             yield f"{label}: {plain.meaning}"
+        if note := figures.measure_note(metric, result):
+            yield f"{metric.key}: {note[0].lower()}{note[1:]}."
         if note := figures.adjustment_note(metric, result):
             yield f"{note} of {metric.key}, {result.variant} against the control."
         # The summary already says where closed windows alone are used.

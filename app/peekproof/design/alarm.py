@@ -22,3 +22,8 @@ def alarm_alpha(design: Design) -> float:
 def alarm_boundary(information: Floats, alpha: float) -> Floats:
     """The z of harm at which it sounds, given n₀n₁/(n₀ + n₁)."""
     return multiplier(information * 2 / _PRIOR_UNITS, alpha, sides=1)
+
+
+def sketch_stride(count: int) -> int:
+    """A quantile is read when its count of values is a multiple of this: 8 times a doubling."""
+    return 1 << max(count.bit_length() - 4, 4)

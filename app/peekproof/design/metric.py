@@ -1,9 +1,19 @@
 """What an experiment measures."""
 
+import builtins
 from collections.abc import Mapping, Sequence
+from math import inf, isfinite
 from typing import Annotated, Any, Literal, NamedTuple, Self
 
-from pydantic import AfterValidator, Field, PrivateAttr, ValidationInfo, model_validator
+from pydantic import (
+    AfterValidator,
+    Field,
+    PrivateAttr,
+    ValidationInfo,
+    ValidatorFunctionWrapHandler,
+    field_validator,
+    model_validator,
+)
 
 from peekproof.design.covariates import (
     HISTORY,
@@ -23,6 +33,7 @@ from peekproof.design.fields import (
     check_duration,
     duration_micros,
 )
+from peekproof.design.metric_types import TYPES, MetricType
 from peekproof.errors import InvalidInputError
 
 Role = Literal["primary", "secondary", "guardrail"]
@@ -32,7 +43,7 @@ _Steps = Annotated[list[Name], Field(min_length=2, max_length=10)]
 # The fields that have no bearing on a unit's value.
 _BESIDE_THE_MEASURE = {
     *("key", "use", "copied", "role", "direction", "mde", "margin"),
-    *("baseline", "sd", "correlation", "covariate", "denominator_covariate"),
+    *("baseline", "sd", "quantile_sd", "correlation", "covariate", "denominator_covariate"),
 }
 
 
@@ -49,6 +60,13 @@ class Effect(Strict):
         if (self.absolute is None) == (self.relative is None):
             raise ValueError('give either {"absolute": …} or {"relative": …}')
         return self
+
+
+class QuantileCap(Strict):
+    """A cap that the first units fix, over all variants together."""
+
+    quantile: Annotated[float, Field(ge=0.9, le=0.9999)]
+    """Of their values that are not 0."""
 
 
 class Track(Strict):
@@ -77,9 +95,15 @@ def _check_window(text: str) -> str:
     return text
 
 
+def _check_type(name: str) -> str:
+    if name not in TYPES:
+        raise ValueError(f"the type is one of {', '.join(map(repr, TYPES))}")
+    return name
+
+
 class Metric(Strict):
     key: Name
-    type: Literal["binary", "mean", "ratio", "funnel"]
+    type: Annotated[str, Field(json_schema_extra={"enum": [*TYPES]}), AfterValidator(_check_type)]
     window: Annotated[str, Field(max_length=40), AfterValidator(_check_window)]
     """A duration such as `P7D`: the service adds up each unit's values for that long after its
     exposure. Or `none`: you send one final value for every unit, zeros too."""
@@ -93,14 +117,20 @@ class Metric(Strict):
     """A funnel's values. A unit counts if each is positive, in this order of their times."""
     step_events: _Steps | None = Field(default=None, exclude_if=lambda names: names is None)
     """The track event that feeds each step."""
+    quantile: Annotated[float, Field(ge=0.001, le=0.999)] | None = Field(
+        default=None, exclude_if=lambda share: share is None
+    )
+    """0.95 for the p95: of one value a unit or, with a window, of all the values in it."""
     role: Role | None = None
     """By default the first metric is primary and the rest are secondary."""
     direction: Direction = "increase"
     """Which way is good."""
     baseline: Number | None = None
-    """The control's expected mean, for planning only."""
+    """The control's expected mean or quantile, for planning only."""
     sd: Positive | None = None
     """The control's expected standard deviation, for planning only."""
+    quantile_sd: Positive | None = Field(default=None, exclude_if=lambda sd: sd is None)
+    """For planning a quantile, in place of `sd`: its standard error × √units."""
     correlation: Annotated[float, Field(ge=0, le=0.999)] | None = None
     """For planning only: the expected correlation with the `covariate`, or between the variants'
     scores in a paired design."""
@@ -108,8 +138,11 @@ class Metric(Strict):
     """The least gain that matters."""
     margin: Effect | None = None
     """The most harm that a guardrail may take."""
-    cap: Annotated[list[Number | None], Field(min_length=2, max_length=2)] | None = None
-    """`[low, high]`: each unit's value (a ratio's numerator) is clipped to it."""
+    cap: Annotated[list[Number | None], Field(min_length=2, max_length=2)] | QuantileCap | None = (
+        None
+    )
+    """`[low, high]`, or `{"quantile": 0.99}`: each unit's value (a ratio's numerator) is clipped
+    to it."""
     covariate: Name | Annotated[list[Name], Field(min_length=1, max_length=MAX_COLUMNS)] | None = (
         None
     )
@@ -128,6 +161,10 @@ class Metric(Strict):
 
     _segments: Mapping[str, Sequence[str]] = PrivateAttr(default={})
     _names_only: bool = PrivateAttr(default=False)
+
+    @property
+    def kind(self) -> builtins.type[MetricType]:
+        return TYPES[self.type]
 
     @property
     def outcomes(self) -> list[str]:
@@ -174,7 +211,7 @@ class Metric(Strict):
     @property
     def is_binary(self) -> bool:
         """Whether a unit's value is 0 or 1."""
-        return self.type in ("binary", "funnel")
+        return self.kind.binary
 
     @property
     def is_rate(self) -> bool:
@@ -182,10 +219,19 @@ class Metric(Strict):
         return self.is_binary and not (self.adjusters.values or self.adjusters.levels)
 
     @property
+    def limits(self) -> tuple[float, float]:
+        """Those of a `cap` that was given as numbers."""
+        low, high = self.cap if isinstance(self.cap, list) else (None, None)
+        return -inf if low is None else low, inf if high is None else high
+
+    @property
+    def is_capped_above(self) -> bool:
+        return isinstance(self.cap, QuantileCap) or self.limits[1] < inf
+
+    @property
     def score_range(self) -> tuple[float, float]:
         """What paired scores are taken to lie within, until one does not."""
-        low, high = self.cap or (None, None)
-        return (0.0, 1.0) if low is None or high is None else (low, high)
+        return self.limits if isfinite(sum(self.limits)) else (0.0, 1.0)
 
     @property
     def window_micros(self) -> int | None:
@@ -219,31 +265,37 @@ class Metric(Strict):
         """Refuses what earlier releases accepted, and so what a stored plan may hold."""
         if not self._names_only and (fault := self._covariate_fault()):
             raise InvalidInputError(f"{self.key!r}: {fault}.")
-        low, high = self.cap or (None, None)
-        if low is None and high is not None and high <= 0 <= (self.baseline or 0):
+        low, high = self.limits
+        if low == -inf and high <= 0 <= (self.baseline or 0):
             raise InvalidInputError(
                 f"{self.key!r}: `cap` is [low, high], so this would erase every positive value. "
                 "A floor of 0 is [0, null]. If the values are negative, give a `baseline`."
             )
 
+    @field_validator("cap", mode="wrap")
+    @classmethod
+    def _is_a_cap(cls, cap: Any, validate: ValidatorFunctionWrapHandler) -> Any:
+        """One plain fault, in place of one for each form that it may have."""
+        try:
+            return validate(cap)
+        except ValueError:
+            raise ValueError(
+                '`cap` is [low, high], each a number or null, or {"quantile": …} from 0.9 to 0.9999'
+            ) from None
+
     @model_validator(mode="after")
     def _fits_its_type(self) -> Self:
-        if self.type == "ratio":
-            if not (self.numerator and self.denominator) or self.field:
-                raise ValueError("a ratio needs `numerator` and `denominator`, and no `field`")
-            if self.numerator == self.denominator:
-                raise ValueError("a ratio's numerator and denominator must differ")
-            if self.denominator_covariate and not self.covariate:
-                raise ValueError("`denominator_covariate` needs a `covariate`")
-        elif self.numerator or self.denominator or self.denominator_covariate:
-            raise ValueError("only a ratio has a numerator or a denominator")
-        elif self.type != "funnel":
+        for name in (name for other in TYPES.values() for name in other.fields):
+            unset = (None, NONE) if name == "covariate" else (None,)
+            if name not in self.kind.fields and getattr(self, name) not in unset:
+                raise ValueError(f"a {self.type} metric takes no `{name}`")
+        self.kind.check(self)
+        if "field" in self.kind.fields:
             self.field = self.field or self.key
-        if self.is_binary:
-            if self.cap or self.sd:
-                raise ValueError(f"a {self.type} metric takes no `cap` and no `sd`")
-            if self.baseline is not None and not 0 < self.baseline < 1:
-                raise ValueError("a binary `baseline` is a rate between 0 and 1: write 10% as 0.1")
+        if self.delay and self.window == "none":
+            raise ValueError('a `delay` puts off a window: give a `window`, such as "P7D"')
+        if self.is_binary and self.baseline is not None and not 0 < self.baseline < 1:
+            raise ValueError("a binary `baseline` is a rate between 0 and 1: write 10% as 0.1")
         counts_events = self.track and not (self.track.property or self.track.denominator_property)
         if counts_events and self.window == "none":
             raise ValueError("a `track` event with no `property` is only ever 1: give a `window`")
@@ -252,28 +304,8 @@ class Metric(Strict):
                 raise ValueError("a `refund_event` needs a `property`, summed over a `window`")
             if track.refund_event == track.event:
                 raise ValueError("the `refund_event` must differ from the `event`")
-        low, high = self.cap or (None, None)
-        if low is not None and high is not None and low >= high:
+        if self.limits[0] >= self.limits[1]:
             raise ValueError("`cap` is [low, high], with low below high")
-        return self
-
-    @model_validator(mode="after")
-    def _has_sound_steps_and_delay(self) -> Self:
-        if self.delay and self.window == "none":
-            raise ValueError('a `delay` puts off a window: give a `window`, such as "P7D"')
-        if self.type != "funnel":
-            if self.steps or self.step_events:
-                raise ValueError('only a metric of "type": "funnel" has steps')
-        elif not self.steps or self.field or self.track:
-            raise ValueError(
-                "a funnel has `steps` in place of a `field`, and `step_events` in place of `track`"
-            )
-        elif self.window == "none":
-            raise ValueError("a funnel's steps are ordered by their times: give a `window`")
-        elif self.step_events and len(self.step_events) != len(self.steps):
-            raise ValueError("give one of `step_events` for each of the `steps`")
-        elif any(len(set(names)) < len(names) for names in (self.steps, self.step_events or ())):
-            raise ValueError("a funnel's steps must differ, as one event would take both")
         return self
 
     @model_validator(mode="after")
@@ -285,7 +317,7 @@ class Metric(Strict):
 
     @property
     def _can_have_history(self) -> bool:
-        return self.window != "none"
+        return self.window != "none" and self.kind.has_history
 
     def _covariate_fault(self) -> str | None:
         listed, adjusters = isinstance(self.covariate, list), self.adjusters

@@ -24,7 +24,7 @@ from peekproof.design.fields import (
     check_duration,
     duration_micros,
 )
-from peekproof.design.metric import Metric
+from peekproof.design.metric import Metric, QuantileCap
 from peekproof.design.reach import Audience, Layer, Notes, Share, Tags
 from peekproof.design.summable import check_summable
 from peekproof.design.use import WholeMetric
@@ -227,6 +227,16 @@ class Design(Strict):
 
     @model_validator(mode="after")
     def _suits_its_design_and_source(self) -> Self:
+        for metric in self.metrics if self.kind != "independent" else ():
+            instead = (
+                "an independent design, not a paired one" if self.paired else "events, not totals"
+            )
+            if self.kind not in metric.kind.designs:
+                raise ValueError(f"{metric.key!r}: a {metric.type} metric needs {instead}")
+            if isinstance(metric.cap, QuantileCap):
+                raise ValueError(
+                    f"{metric.key!r}: a `cap` by quantile needs {instead}. Give [low, high]"
+                )
         if self.paired:
             if self.audience or self.layer or self.share < 1 or self.on_alarm != "notify":
                 raise ValueError(
@@ -235,8 +245,8 @@ class Design(Strict):
                 )
             if self.windowed or len(set(self.weights)) > 1:
                 raise ValueError('a paired design needs equal weights and "window": "none"')
-            if any(metric.type == "ratio" or metric.adjusters.columns for metric in self.metrics):
-                raise ValueError("a paired design takes binary and mean metrics, with no covariate")
+            if any(metric.adjusters.columns for metric in self.metrics):
+                raise ValueError("a paired design takes no covariate")
         if self.source == "totals":
             if self.paired:
                 raise ValueError("totals cannot carry a paired design: send events")

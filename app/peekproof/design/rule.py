@@ -143,8 +143,8 @@ class Rule(Versioned, frozen=True, kw_only=True):
         return self.version >= 3
 
     def ages(self, metric: Metric) -> tuple[int, ...]:
-        """When each stage of a window ends. A blind test waits for whole windows."""
-        if self.calendar and not self.blind:
+        """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
+        if self.calendar and not self.blind and not metric.kind.sketched:
             return self.calendar.ages(metric)
         return (metric.window_end,)
 

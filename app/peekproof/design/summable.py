@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from math import inf
 
 from peekproof.design.metric import Metric
 from peekproof.stats.moments import monomials
@@ -13,11 +12,6 @@ Term = tuple[int, ...]
 
 def summed_values(metric: Metric) -> list[str]:
     return metric.outcomes + metric.covariates
-
-
-def cap_of(metric: Metric) -> tuple[float, float]:
-    low, high = metric.cap or (None, None)
-    return -inf if low is None else low, inf if high is None else high
 
 
 def products(names: Sequence[str]) -> dict[str, Term]:

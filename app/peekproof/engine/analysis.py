@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import replace
 from functools import partial
 from itertools import chain, groupby
 from typing import Any
@@ -20,6 +21,7 @@ from peekproof.looks.monitor import Monitor
 from peekproof.looks.pauses import left_behind
 from peekproof.looks.results import History
 from peekproof.stats.arrays import Ints
+from peekproof.stats.sketch import cluster_sums
 from peekproof.units.effects import Count, Effects, OutcomeLists
 from peekproof.units.outcomes import NO_OUTCOMES, ArmTotals, Outcomes
 from peekproof.units.totals import RETRACTABLE_POSTS
@@ -174,16 +176,21 @@ def _is_news(counter: str) -> bool:
 
 def _joined(parts: _Parts) -> Outcomes:
     step, lists = _shifted([(at, rows.step) for at, rows in parts]), [rows for _, rows in parts]
-    return Outcomes(
+    values = np.fromiter(chain.from_iterable(rows.values for rows in lists), float)
+    sizes = _chained(rows.sizes for rows in lists)
+    joined = Outcomes(
         step,
         _chained(rows.variant for rows in lists),
-        np.fromiter(chain.from_iterable(rows.values for rows in lists), float).reshape(
-            len(step), -1
-        ),
+        values[: len(step)] if len(sizes) else values.reshape(len(step), -1),
         _chained(rows.segments for rows in lists).reshape(len(step), -1),
         _chained(rows.time for rows in lists),
         _chained(rows.sign for rows in lists),
     )
+    if not len(sizes):
+        return joined
+    # A tally becomes a row for each of its buckets.
+    owner = np.arange(len(step)).repeat(sizes)
+    return replace(joined.take(owner), values=cluster_sums(values, owner))
 
 
 def _chained(lists: Iterable[list[int]]) -> Ints:

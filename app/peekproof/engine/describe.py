@@ -190,7 +190,7 @@ def _pipeline(layout: Layout, head: Head, analysis: Analysis, staged: Tally) -> 
         outside_values=head.outside,
         rejected_events=head.rejected,
         capped={
-            metric.key: head.capped.get(position, 0)
+            metric.key: head.capped.get(position, 0) + analysis.monitor.capped(position)
             for position, metric in enumerate(layout.registration.metrics)
             if metric.cap and not analysis.monitor.blind
         },

@@ -44,14 +44,8 @@ class Watch:
         self.metric, self.state, self._registration = metric, state, registration
         tolerated = metric.margin or TOLERATED_LOSS
         self._threshold = Threshold.of(tolerated, -metric.sign)
-        plain = metric.model_copy(update={"covariate": None, "denominator_covariate": None})
-        watched = [plain]
-        # An amount's long tail hides a dead checkout for a while; the share that buys does not.
-        if metric.type == "mean" and tolerated.relative and registration.kind == "independent":
-            watched.append(plain.model_copy(update={"type": "binary"}))
-        size = registration.sample_size or 0
-        self._estimators = [estimator_of(registration, each, size) for each in watched]
-        self._alpha = alarm_alpha(registration) / len(watched)
+        self._estimators = self._watched(bool(tolerated.relative))
+        self._alpha = alarm_alpha(registration) / len(self._estimators)
         state.samples = state.samples or [[e.empty()] * e.samples for e in self._estimators]
 
     def figures(self, treatment: int) -> Figures:
@@ -74,6 +68,15 @@ class Watch:
                 yield from self._changes(
                     treatment, looks, *self._test(treatment, pairs, looks), feed.at
                 )
+
+    def _watched(self, relative: bool) -> list[Estimator]:
+        registration = self._registration
+        plain = self.metric.model_copy(update={"covariate": None, "denominator_covariate": None})
+        watched = [plain]
+        # An amount's long tail hides a dead checkout for a while; the share that buys does not.
+        if plain.type == "mean" and relative and registration.kind == "independent":
+            watched.append(plain.model_copy(update={"type": "binary"}))
+        return [estimator_of(registration, each, registration.sample_size or 0) for each in watched]
 
     def _extend(self, feed: Feed, position: int) -> tuple[list[list[RunningSample]], Ints]:
         """Each estimator's samples through the feed, and the steps that bring it news."""

@@ -1,6 +1,7 @@
 """Cohorts' sums into one summary for each arm of a comparison, and summaries into evidence."""
 
 from collections.abc import Sequence
+from dataclasses import replace
 from enum import IntEnum
 from typing import NamedTuple
 
@@ -14,12 +15,13 @@ from peekproof.design.rule import Rule
 from peekproof.looks.cohort_adjustment import adjust
 from peekproof.looks.cohort_table import UNTIMED, CohortTable
 from peekproof.looks.estimator import Estimator
-from peekproof.looks.state import Sample
+from peekproof.looks.state import Sample, StoredCohorts
 from peekproof.stats import cohorts, means
 from peekproof.stats.arrays import Bools, Floats
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments
 from peekproof.stats.rates import Rates
+from peekproof.stats.sketch import Sketch
 from peekproof.stats.staged import StageColumns, Staged
 from peekproof.stats.studentized import Studentized
 from peekproof.timing import DAY, WEEK
@@ -51,12 +53,15 @@ class Moment(NamedTuple):
     last: Floats
     finished: Bools
     """For each stage, whether the cohort has finished it."""
+    sketches: tuple[Sketch, ...] = ()
+    """A quantile's at each look, unless they all have the table's."""
 
 
 class CohortEstimator(Estimator):
     """Its samples are summaries: each arm as the finished units that would be as precise."""
 
     timed = True
+    figures = len(Figure)
 
     def __init__(
         self, registration: Registration, metric: Metric, rule: Rule, calendar: Calendar
@@ -69,6 +74,13 @@ class CohortEstimator(Estimator):
             len(self.ages), len(metric.outcomes), self._adjusters.columns, metric.is_rate
         )
         self._pairs = np.array([self.positions(at) for at in range(1, self.samples)]).T
+        # History, which comes unasked, must not make the looks rarer.
+        named = self.layout.covariates - self._adjusters.history
+        self.sums_a_cell = len(replace(self.layout, covariates=named).terms)
+        self.most_cohorts = calendar.most_cohorts
+
+    def table(self, stored: StoredCohorts, levels: list[int], most: int) -> CohortTable:
+        return CohortTable(stored, self.layout, levels, self.samples, most)
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
         evidence, figures = self._test(samples), samples[0].sums
@@ -136,24 +148,13 @@ class CohortEstimator(Estimator):
 
     def _figures(self, table: CohortTable, moment: Moment) -> tuple[Floats, Floats]:
         calendar, finished = self._calendar, moment.finished[:, :, None, None, None]
-        sums = moment.sums[:, :, :, self._pairs].swapaxes(2, 3)
-        shift = table.shift[:, :, self._pairs].swapaxes(1, 2)[..., None]
         periods = table.starts // calendar.period
         slots = np.where(table.starts == UNTIMED, -1, periods % (WEEK // calendar.period))
-        counts = sums[0] * finished
+        counts = moment.sums[0][:, :, self._pairs].swapaxes(1, 2) * finished
         weights = [cohorts.unit_weights(n, periods, slots, calendar.pooled_units) for n in counts]
-        data = sums, shift, list(finished.astype(np.float64)), weights
-        staged = Staged(self.layout.plain, *data)
-        figures = np.zeros((len(Figure), *counts.shape[2:]))
-        figures[Figure.N : Figure.UNITS] = staged.equivalent
-        figures[Figure.UNITS], figures[Figure.WORTH] = counts[0].sum(axis=0), staged.equivalent.n
-        if table.has_covariates:
-            fit = adjust(staged, Staged(self.layout, *data), self._adjusters.history)
-            figures[Figure.N : Figure.UNITS] = fit.arms
-            figures[Figure.REMOVED], figures[Figure.UNBALANCED] = fit.removed, fit.unbalanced
-            # A plan that counts on no gain has its looks where it would without covariates.
-            if self.metric.correlation:
-                figures[Figure.WORTH] = fit.worth
+        figures = np.zeros((self.figures, *counts.shape[2:]))
+        figures[Figure.UNITS] = counts[0].sum(axis=0)
+        known, timing = self._estimate(figures, table, moment, counts, weights)
 
         # Segments share the fraction and the span of all units.
         everyone = moment.sums[0, :, 0].sum(axis=1)
@@ -162,12 +163,38 @@ class CohortEstimator(Estimator):
         figures[Figure.FRACTION] = self._fraction(
             np.nan_to_num(figures[Figure.WORTH, :, 0]), closed
         )
-        staging = len(counts) > 1
-        known = staged.known[:-1, 0, 0] if staging else np.zeros((0, *counts.shape[-2:]))
         stage = (np.nan_to_num(known) < calendar.known_share).sum(axis=0)
         spanning = np.take_along_axis(counts[:, :, :, 0].sum(axis=2), stage[None, None], 0)[0]
         figures[Figure.SPAN] = self._span(spanning, table, moment)
-        return figures, staged.timing if staging else known
+        return figures, timing
+
+    def _estimate(
+        self,
+        figures: Floats,
+        table: CohortTable,
+        moment: Moment,
+        counts: Floats,
+        weights: list[Floats],
+    ) -> tuple[Floats, Floats]:
+        """Fills in the arms' figures. Returns the share that is known by each stage but the last,
+        and the test of the variants' timing."""
+        finished = moment.finished[:, :, None, None, None]
+        sums = moment.sums[:, :, :, self._pairs].swapaxes(2, 3)
+        shift = table.shift[:, :, self._pairs].swapaxes(1, 2)[..., None]
+        data = sums, shift, list(finished.astype(np.float64)), weights
+        staged = Staged(self.layout.plain, *data)
+        figures[Figure.N : Figure.UNITS] = staged.equivalent
+        figures[Figure.WORTH] = staged.equivalent.n
+        if table.has_covariates:
+            fit = adjust(staged, Staged(self.layout, *data), self._adjusters.history)
+            figures[Figure.N : Figure.UNITS] = fit.arms
+            figures[Figure.REMOVED], figures[Figure.UNBALANCED] = fit.removed, fit.unbalanced
+            # A plan that counts on no gain has its looks where it would without covariates.
+            if self.metric.correlation:
+                figures[Figure.WORTH] = fit.worth
+        if len(counts) > 1:
+            return staged.known[:-1, 0, 0], staged.timing
+        return (np.zeros((0, *counts.shape[-2:])),) * 2
 
     def _fraction(self, n: Floats, closed: Floats) -> Floats:
         """The share of the planned information. The planned sample, once closed, counts in full."""

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
-from dataclasses import replace
 from functools import cached_property
 from math import ceil
 
@@ -13,10 +12,11 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.looks.cohort_estimator import CohortEstimator, Figure, Moment
-from peekproof.looks.cohort_table import UNTIMED, CohortTable
+from peekproof.looks.cohort_table import UNTIMED
 from peekproof.looks.estimator import RunningSample
 from peekproof.looks.feed import Feed
 from peekproof.looks.pauses import cutoffs, paused_now
+from peekproof.looks.quantile_estimator import QuantileEstimator
 from peekproof.looks.results import Figures, Observed
 from peekproof.looks.series import Course, Series
 from peekproof.looks.state import MetricState, Sample, StoredCohorts
@@ -44,7 +44,8 @@ class CohortSeries(Series):
         metric: Metric,
         state: MetricState,
     ) -> None:
-        estimator = CohortEstimator(registration, metric, rule, calendar)
+        kind = QuantileEstimator if metric.kind.sketched else CohortEstimator
+        estimator = kind(registration, metric, rule, calendar)
         super().__init__(registration, rule, metric, state, estimator)
         assert state.cohorts
         self._stored, self._wait = state.cohorts, registration.least_span(timed=True)
@@ -53,11 +54,8 @@ class CohortSeries(Series):
             estimator.samples,
             len(registration.metrics),
         )
-        # History, which comes unasked, must not make the looks rarer.
-        named = estimator.layout.covariates - metric.adjusters.history
-        terms = replace(estimator.layout, covariates=named).terms
-        room = _MOST_SUMS // (len(terms) * groups * variants * metrics)
-        self._most = min(max(room, _FEWEST_COHORTS), calendar.most_cohorts)
+        room = _MOST_SUMS // (estimator.sums_a_cell * groups * variants * metrics)
+        self._most = min(max(room, _FEWEST_COHORTS), estimator.most_cohorts)
         # Cohorts that no look has reached are widened only as the looks do, if there is room.
         most = (
             max(min(room, _AHEAD * self._most), self._most)
@@ -65,8 +63,8 @@ class CohortSeries(Series):
             else self._most
         )
         levels = [len(levels) for levels in registration.segments.values()]
-        self.table = CohortTable(state.cohorts, estimator.layout, levels, variants, most)
-        self._shape = (len(Figure), 2, groups, variants - 1, 1)
+        self.table = estimator.table(state.cohorts, levels, most)
+        self._shape = (estimator.figures, 2, groups, variants - 1, 1)
         looks = _LOOKS_IN_ALL // (groups * (variants - 1) * metrics)
         self._spacing = rule.sample_size / min(max(looks, _FEWEST_LOOKS), _MOST_LOOKS)
 
@@ -108,29 +106,36 @@ class CohortSeries(Series):
 
     @property
     def halted(self) -> Collection[int]:
-        return paused_now(self.pauses)
+        return super().halted if self._untimed else paused_now(self.pauses)
+
+    @property
+    def _untimed(self) -> bool:
+        """A quantile has a table even while no unit has a time."""
+        return np.array_equal(self.table.starts, [UNTIMED])
 
     def _steps_of(self, treatment: int, steps: Ints) -> Ints:
         """A cohort that lacks one of the variants carries nothing, so looks can go on."""
-        return steps
+        return super()._steps_of(treatment, steps) if self._untimed else steps
 
     def is_short(self, early: bool) -> bool:
         span = self._present[Figure.SPAN, 0, 0][self.awaited].min()
         return early if np.isnan(span) else bool(span < self._wait)
 
     def observed(self, group: int, treatment: int) -> tuple[Figures, Figures | None]:
+        ended = self._unpaused(self._now(), treatment).finished[-1, :, 0]
         closed, everyone = (
             Figures(
-                control=self._plain(sums, group, 0), treatment=self._plain(sums, group, treatment)
+                control=self.table.plain(cohorts, group, 0),
+                treatment=self.table.plain(cohorts, group, treatment),
             )
-            for sums in self._totals(self._unpaused(self._now(), treatment))
+            for cohorts in (ended, np.ones_like(ended))
         )
         return closed, everyone
 
     def ended(self) -> list[Observed]:
         """Each variant's units whose windows have ended, in a pause or not."""
-        closed, _ = self._totals(self._now())
-        return [self._plain(closed, 0, variant) for variant in range(self.estimator.samples)]
+        ended = self._now().finished[-1, :, 0]
+        return [self.table.plain(ended, 0, variant) for variant in range(self.estimator.samples)]
 
     def _unpaused(self, moment: Moment, treatment: int) -> Moment:
         """With no window, the values that a pause has touched never reach the table."""
@@ -144,18 +149,26 @@ class CohortSeries(Series):
         """Adds the steps to the table. Returns those that bring a look, and the looks' figures."""
         rows, table = feed.outcomes[position], self.table
         units, ends = int(table.sums[0, :, 0].sum()), list[int]()
-        while (end := self._stored.next_look - units) <= len(rows.step):
-            ends.append(end := max(end, 1))
+        while (end := max(self._stored.next_look - units, 1)) <= len(rows.step):
+            ends.append(end)
             self._stored.next_look = self._after(units + end)
         figures, start = [], 0
         for part in self._in_parts(np.array(ends)):
             tables = []
             for end in part:
                 table.add(rows.take(slice(start, start := end)))
-                tables.append((table.sums.copy(), table.first.copy(), table.last.copy()))
-            sums, first, last = zip(*tables, strict=True)
+                tables.append(
+                    (table.sums.copy(), table.first.copy(), table.last.copy(), table.sketch)
+                )
+            sums, first, last, sketches = zip(*tables, strict=True)
             finished = np.ones((1, len(table.starts), len(part)), bool)
-            moment = Moment(np.stack(sums, -1), np.stack(first, 1), np.stack(last, 1), finished)
+            moment = Moment(
+                np.stack(sums, -1),
+                np.stack(first, 1),
+                np.stack(last, 1),
+                finished,
+                tuple(filter(None, sketches)),
+            )
             figures.append(self._summarise(moment))
         table.add(rows.take(slice(start, None)))
         if feed.ending:
@@ -170,7 +183,8 @@ class CohortSeries(Series):
         return min([units + max(ceil(spacing), 1), *(due for due in scheduled if due > units)])
 
     def _in_parts(self, looks: Ints) -> Iterator[Ints]:
-        size = max(_CELLS_AT_ONCE // max(2 * self.table.sums[0].size, 1), 1)
+        cells = 2 * self.table.sums[0].size + (len(s.keys) // 8 if (s := self.table.sketch) else 0)
+        size = max(_CELLS_AT_ONCE // max(cells, 1), 1)
         return (looks[start : start + size] for start in range(0, len(looks), size))
 
     def _now(self) -> Moment:
@@ -194,20 +208,6 @@ class CohortSeries(Series):
     def _present(self) -> Floats:
         """The figures with every value that has come."""
         return self._summarise(self._now()) if self._stored.stale else self._latest
-
-    def _totals(self, moment: Moment) -> tuple[Floats, Floats]:
-        """The count, and the sums of the outcomes so far: of closed cohorts, and of all."""
-        layout = self.estimator.layout
-        final = range((layout.stages - 1) * layout.outcomes, layout.stages * layout.outcomes)
-        sums = self.table.sums[[0, *map(layout.row, final)]]
-        shift = np.concatenate([0 * self.table.shift[:1], self.table.shift[list(final)]])
-        closed, everyone = sums[:, moment.finished[-1, :, 0]].sum(axis=1), sums.sum(axis=1)
-        return closed + shift * closed[0], everyone + shift * everyone[0]
-
-    def _plain(self, totals: Floats, group: int, variant: int) -> Observed:
-        n, top, *bottom = totals[:, group, variant].tolist()
-        divisor = bottom[0] if bottom else n
-        return Observed(n=int(n), mean=top / divisor if n and divisor else None)
 
 
 class WindowedSeries(CohortSeries):
@@ -289,8 +289,8 @@ class WindowedSeries(CohortSeries):
 
 
 def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> CohortSeries:
-    """The series of a metric that is windowed, or that is about to get its first unit with a time.
-    The units that it had before then are the cohort with no time."""
+    """The series of a metric that is windowed or a quantile, or that is about to get its first unit
+    with a time. The units that it had before then are the cohort with no time."""
     metric, state, calendar = plain.metric, plain.state, rule.calendar
     assert calendar
     if state.cohorts is None:
@@ -308,7 +308,7 @@ def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> Cohor
             stored.ends = np.array([np.inf, -np.inf]).tobytes()
         stored.shift, state.samples = shift.tobytes(), []
         for standing in (each for standings in state.standings for each in standings):
-            standing.seen, standing.latest = 0.0, None
+            standing.seen, standing.latest, standing.waypoints = 0.0, None, ()
     kind = CohortSeries if metric.window == "none" else WindowedSeries
     series = kind(registration, rule, calendar, metric, state)
     series.pauses = plain.pauses

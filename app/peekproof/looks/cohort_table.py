@@ -3,8 +3,10 @@
 import numpy as np
 
 from peekproof.design.calendar import wider
+from peekproof.looks.results import Observed
 from peekproof.looks.state import StoredCohorts
-from peekproof.stats.arrays import Floats, Ints
+from peekproof.stats.arrays import Bools, Floats, Ints
+from peekproof.stats.sketch import Sketch
 from peekproof.stats.staged import StageColumns, Term
 from peekproof.timing import WEEK
 from peekproof.units.outcomes import Outcomes
@@ -16,6 +18,8 @@ UNTIMED = -(4**10) * WEEK
 class CohortTable:
     """Sums are added strictly in order, so they are the same to the bit under any batching."""
 
+    sketch: Sketch | None = None
+
     def __init__(
         self,
         stored: StoredCohorts,
@@ -26,6 +30,7 @@ class CohortTable:
     ) -> None:
         """`levels` says how many each segment has. Group 0 is all units; the levels follow."""
         self._stored, self._terms, self._most = stored, columns.terms, most
+        self._columns = columns
         self._first_groups = np.cumsum([1, *levels])
         cells = (int(self._first_groups[-1]), variants)
         self.starts: Ints = np.frombuffer(stored.starts, np.int64)
@@ -82,12 +87,10 @@ class CohortTable:
             timed = self.starts[cohort] != UNTIMED
             np.minimum.at(self.first, cohort[timed], rows.time[timed].astype(np.float64))
             np.maximum.at(self.last, cohort[timed], rows.time[timed].astype(np.float64))
-        row, segment = np.nonzero(rows.segments >= 0)
-        group = self._first_groups[segment] + rows.segments[row, segment]
-        row, group = np.append(np.arange(len(cohort)), row), np.append(0 * cohort, group)
+        row, group = self._groups_of(rows)
         variant = rows.variant[row]
         cell = np.ravel_multi_index((cohort[row], group, variant), self.sums.shape[1:])
-        if self._shifts:
+        if self._shifts and sums:
             self._shift_empty_cells(group, variant, rows.values[row])
         values = rows.values[row].T - self.shift[:, group, variant] if sums else self.shift
         products = {(): rows.sign[row].astype(np.float64)}
@@ -97,6 +100,21 @@ class CohortTable:
                 products[term] = products[term[:-1]] * values[term[-1]]  # type: ignore[index]
             if term or counts:
                 np.add.at(table.reshape(-1), cell, products[term])  # type: ignore[index]
+
+    def plain(self, cohorts: Bools, group: int, variant: int) -> Observed:
+        """The figure so far of these cohorts' units, unweighted and unadjusted."""
+        final = range(self._staged - self._columns.outcomes, self._staged)
+        sums = self.sums[:, cohorts, group, variant][[0, *map(self._columns.row, final)]]
+        n, *totals = sums.sum(axis=1).tolist()
+        top, *bottom = (totals + n * self.shift[list(final), group, variant]).tolist()
+        divisor = bottom[0] if bottom else n
+        return Observed(n=int(n), mean=top / divisor if n and divisor else None)
+
+    def _groups_of(self, rows: Outcomes) -> tuple[Ints, Ints]:
+        """Each row once for all units, and once for each of its segments; and those groups."""
+        row, segment = np.nonzero(rows.segments >= 0)
+        group = self._first_groups[segment] + rows.segments[row, segment]
+        return np.append(np.arange(len(rows.step)), row), np.append(0 * rows.step, group)
 
     def _terms_for(self, values: Floats) -> list[Term]:
         """Those to which these values add anything."""

@@ -49,7 +49,7 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
     """`units` are the metric's, over all variants."""
     standing, metric, estimator = contrast.standing, contrast.metric, contrast.estimator
     doubt = Doubt(metric.key, contrast.variant)
-    unlimited = not metric.is_binary and (metric.cap or [None])[-1] is None
+    unlimited = not metric.is_binary and not metric.is_capped_above
     exposed = contrast.mended and unlimited and min(map(estimator.count, samples)) >= _AMONG
     kept, ruling = standing.kept if contrast.deciding else None, standing.ruling
     if not (kept or exposed or metric.adjusters.columns):

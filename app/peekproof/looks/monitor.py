@@ -11,11 +11,12 @@ from math import ceil
 import msgspec
 import numpy as np
 
-from peekproof.design.metric import Metric
+from peekproof.design.metric import Metric, QuantileCap
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.looks import report
 from peekproof.looks.alarm import Watch
+from peekproof.looks.cap import Cap, WindowedCap
 from peekproof.looks.cohort_series import WindowedSeries, with_cohorts
 from peekproof.looks.contrast import Contrast
 from peekproof.looks.curves import CurvePoint, curves_of
@@ -23,9 +24,10 @@ from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
 from peekproof.looks.pauses import paused_now, untouched
 from peekproof.looks.posted import replace_samples
+from peekproof.looks.quantile_alarm import QuantileWatch
 from peekproof.looks.results import Checkpoint, Figures, History, LedgerEntry, Observed, Result
 from peekproof.looks.series import Series
-from peekproof.looks.state import STATE_VERSION, AlarmState, Sample, State, load
+from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, Sample, State, load
 from peekproof.looks.timetable import due_fraction
 from peekproof.looks.waypoints import before_rollout, note_waypoints
 from peekproof.stats.arrays import Floats
@@ -57,16 +59,27 @@ class Monitor:
             for position, metric in enumerate(registration.metrics)
         ]
         for position, series in enumerate(self._series):
-            if series.state.cohorts or (rule.calendar and series.metric.window != "none"):
+            windowed = rule.calendar and series.metric.window != "none"
+            if series.state.cohorts or windowed or series.metric.kind.sketched:
                 self._series[position] = with_cohorts(registration, rule, series)
         self._state.metrics = [series.state for series in self._series]
         self.pause(self._state.pauses)
         self._watches = {
-            position: Watch(
+            position: (QuantileWatch if metric.kind.sketched else Watch)(
                 registration, metric, self._state.alarms.setdefault(position, AlarmState())
             )
             for position, metric in enumerate(registration.metrics)
             if metric.role != "secondary"
+        }
+        self._caps = {
+            position: (Cap if metric.window == "none" else WindowedCap)(
+                metric,
+                rule,
+                len(registration.segments),
+                self._state.caps.setdefault(position, CapState()),
+            )
+            for position, metric in enumerate(registration.metrics)
+            if isinstance(metric.cap, QuantileCap)
         }
 
     @property
@@ -155,7 +168,11 @@ class Monitor:
             cuts.append(series.prepare(feed, position) or len(feed))
         return min(cuts) if min(cuts) < len(feed) else None
 
-    def _observe(self, feed: Feed) -> History:
+    def _observe(self, uncapped: Feed) -> History:
+        """The alarms cannot wait for a cap by quantile, so they go without it."""
+        feed = uncapped
+        for position, cap in self._caps.items():
+            feed = cap.applied(feed, position)
         courses = [series.extend(feed, at) for at, series in enumerate(self._series)]
         leading = [c for c, s in zip(courses, self._series, strict=True) if s in self._primaries]
         permitted = feed.permitted
@@ -172,7 +189,7 @@ class Monitor:
             (step, report.alarm_entry(watch.metric, variant, sounds, int(feed.at[step])))
             for position, watch in self._watches.items()
             for step, variant, sounds in watch.observe(
-                feed, position, paused_now(self._state.pauses)
+                uncapped, position, paused_now(self._state.pauses)
             )
         ]
         shares = []
@@ -218,7 +235,13 @@ class Monitor:
     def curves(self, position: int) -> list[list[CurvePoint]]:
         """Each variant's, if the metric has stages and the experiment is not blind."""
         series = self._series[position]
-        return curves_of(series) if isinstance(series, WindowedSeries) and not self.blind else []
+        waits = position in self._caps and not self._caps[position].fixed
+        hidden = self.blind or waits or series.metric.kind.sketched
+        return curves_of(series) if isinstance(series, WindowedSeries) and not hidden else []
+
+    def capped(self, position: int) -> int:
+        """The units that a cap by quantile has clipped."""
+        return self._caps[position].state.capped if position in self._caps else 0
 
     def results(self, *, frozen: bool = False) -> list[Result]:
         """A result for each metric and treatment, in the registered order.
@@ -277,7 +300,7 @@ class Monitor:
     @np.errstate(all="ignore")
     def _results(self, *, segments: bool, frozen: bool) -> list[Result]:
         power = self._registration.power
-        return [
+        results = [
             report.result_of(
                 *_read(contrast, samples, frozen),
                 series.observed(*place),
@@ -289,6 +312,11 @@ class Monitor:
                 series.contrasts(segments=segments), series.places(segments=segments), strict=True
             )
         ]
+        caps = {self._series[at].metric.key: cap for at, cap in self._caps.items()}
+        for result in results:
+            if result.metric in caps and not self.blind:
+                caps[result.metric].annotate(result)
+        return results
 
     @property
     def _primaries(self) -> list[Series]:

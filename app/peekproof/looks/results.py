@@ -31,7 +31,7 @@ class Arm(Reply):
     n: int
     """Units in the analysis, whose windows may still be open."""
     mean: float | None
-    """The estimate of the value at the end of the window."""
+    """The estimate of the value at the end of the window. For a quantile metric, the quantile."""
     variance: float | None = None
     observed: Observed | None = None
     """The units whose windows have ended."""
@@ -110,6 +110,8 @@ class Result(Reply):
     variance_removed: float | None = None
     """The share of the difference's variance that the covariates removed; 0 while they are not
     used, and null if the metric has none."""
+    cap: float | None = None
+    """Where a `cap` by quantile was fixed."""
     forecast: Interval | None = None
     """The lift to expect after shipping: shrunk for the winner's curse. It never decides."""
     forecast_difference: Interval | None = None

@@ -104,6 +104,24 @@ class StoredCohorts(Struct, array_like=True):
     """With a window: the time of the latest look."""
     stale: bool = True
     """Whether the figures may have changed since `latest`."""
+    sketch: bytes = b""
+
+
+class CapState(Struct, array_like=True):
+    value: float | None = None
+    """None until it is fixed."""
+    capped: int = 0
+    waiting: bytes = b""
+    floor: float = 0.0
+    """From here on, with a window. Only values above the floor wait."""
+    changes: int = 0
+    keys: bytes = b""
+    counts: bytes = b""
+    last: int = _LONG_AGO
+    """The latest exposure."""
+    horizon: int = _LONG_AGO
+    since: int = _LONG_AGO
+    """The time from which there are looks."""
 
 
 class AlarmState(Struct, array_like=True):
@@ -112,6 +130,7 @@ class AlarmState(Struct, array_like=True):
     """For each treatment whose alarm is sounding."""
     peaks: dict[int, float] = {}
     """For each treatment, the highest z at which harm has been proven."""
+    sketch: bytes = b""
 
 
 class MetricState(Struct, array_like=True):
@@ -130,6 +149,7 @@ class State(Struct):
     next_checkpoint: int = 1
     alarms: dict[int, AlarmState] = {}
     pauses: Pauses = {}
+    caps: dict[int, CapState] = {}
 
 
 class _Versioned(Struct):

@@ -1,5 +1,6 @@
 """What a team should hear before it commits to a plan."""
 
+from collections.abc import Iterator
 from math import ceil, inf
 
 from peekproof.design.metric import Metric
@@ -39,6 +40,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
     if isinstance(design.method, Bayesian) and fixed and forecast.needed > 2.5 * fixed:
         found.append("`prior_sd` is far from the mde, which costs units: set it near the mde.")
     for metric in design.metrics:
+        if (metric.quantile or 0) > 0.5 and "direction" not in metric.model_fields_set:
+            found.append(
+                f"{metric.key!r} has no `direction`, so a rise counts as a gain. For a latency, "
+                'write "direction": "decrease".'
+            )
         if power is not None and metric.role != "secondary" and (names := missing(metric)):
             lacking = " and ".join(f"`{name}`" for name in names)
             found.append(f"The power leaves out {metric.key!r}, which has no {lacking}.")
@@ -70,6 +76,8 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"{metric.key!r}: a relative mde of {share:g} is a gain of {share:.0%}, and a "
                 f"smaller gain may be called futile. For {share:g}%, write {share / 100:g}."
             )
+        if metric.quantile:
+            found += _on_a_quantile(metric, metric.quantile, units * min(signal.shares))
         if metric.is_binary and (rate := metric.baseline):
             events = min(rate, 1 - rate) * units * min(signal.shares)
             if events < _FEW_EVENTS:
@@ -86,6 +94,19 @@ def _room_for_harm(metric: Metric) -> float:
     if metric.is_binary:
         return baseline if metric.sign > 0 else 1 - baseline
     return baseline if relative and baseline > 0 and metric.sign > 0 else inf
+
+
+def _on_a_quantile(metric: Metric, share: float, units: float) -> Iterator[str]:
+    if not metric.quantile_sd:
+        yield (
+            f"{metric.key!r} is planned as if each unit had one log-normal value. A slow minority, "
+            "ties or units with no value can need far more units: give its `quantile_sd`."
+        )
+    if metric.window == "none" and (beyond := units * min(share, 1 - share)) < _FEW_EVENTS:
+        yield (
+            f"{metric.key!r}: a variant will have about {beyond:.1f} values beyond the quantile, "
+            "which may be too few to decide."
+        )
 
 
 def cautions_on_days(request: PlanRequest, units: int) -> list[str]:

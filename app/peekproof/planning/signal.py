@@ -1,7 +1,7 @@
 """The z that a metric is expected to show, from its planning figures."""
 
 from dataclasses import dataclass
-from math import inf, sqrt
+from math import inf, isfinite, sqrt
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.stats.arrays import Floats
 from peekproof.stats.evidence import Evidence
+from peekproof.stats.quantiles import lognormal_quantile_sd
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.sample_size import two_means, two_rates
 from peekproof.stats.worst_case import worst_case_z
@@ -27,7 +28,8 @@ def missing(metric: Metric) -> list[str]:
     """The planning figures that a metric lacks, but for its `mde`."""
     effect = metric.mde or metric.margin
     needed = ["baseline"] if metric.is_binary or (effect and effect.relative) else []
-    needed += [] if metric.is_binary else ["sd"]
+    if not (metric.is_binary or metric.quantile_sd):
+        needed = ["baseline", "sd"] if metric.kind.sketched else [*needed, "sd"]
     return [name for name in needed if getattr(metric, name) is None]
 
 
@@ -48,7 +50,10 @@ class Signal:
             scores = _BoundedSignal if _may_be_bounded(metric) else _PairedSignal
             signal: Signal = (_PairedRateSignal if metric.is_rate else scores)(metric, (1.0, 1.0))
         else:
-            signal = (_RateSignal if metric.is_rate else Signal)(metric, (control, min(treatments)))
+            amounts = _QuantileSignal if metric.kind.sketched else Signal
+            signal = (_RateSignal if metric.is_rate else amounts)(
+                metric, (control, min(treatments))
+            )
         effect = metric.mde or metric.margin
         if 0 < abs(metric.baseline or 0) < 1 / MAX_MAGNITUDE:
             raise InvalidInputError(f"{metric.key!r}: its `baseline` is too near 0 to plan with.")
@@ -160,6 +165,26 @@ class Signal:
         return welch / _INDEPENDENT_COST, 1 / (n0 + n1)
 
 
+class _QuantileSignal(Signal):
+    """A relative gain scales all values, and an absolute one shifts them."""
+
+    @property
+    def skewed(self) -> bool:
+        return False
+
+    def _sd(self, gain: float) -> float:
+        metric, effect = self.metric, self.metric.mde or self.metric.margin
+        assert metric.quantile
+        sd = metric.quantile_sd or lognormal_quantile_sd(
+            metric.quantile, self._baseline, metric.sd or 0
+        )
+        scales = effect and effect.relative
+        return sd * (abs(1 + metric.sign * gain / self._baseline) if scales else 1)
+
+    def _efficiency(self, units: float, critical: float) -> float:
+        return 1.0
+
+
 class _PairedSignal(Signal):
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
         return None
@@ -174,7 +199,7 @@ class _PairedSignal(Signal):
 
 def _may_be_bounded(metric: Metric) -> bool:
     (low, high), baseline = metric.score_range, metric.baseline
-    capped = None not in (metric.cap or [None])
+    capped = isfinite(sum(metric.limits))
     inside = baseline is None or low <= baseline <= high
     return capped or (inside and (metric.sd or 0) <= (high - low) / 2)
 

@@ -63,6 +63,8 @@ class OutcomeLists(Struct, array_like=True, omit_defaults=True):
     segments: list[int] = field(default_factory=list)
     time: list[int] = field(default_factory=list)
     sign: list[int] = field(default_factory=list)
+    sizes: list[int] = field(default_factory=list)
+    """The length of each row, where rows are tallies."""
 
 
 class Effects(Struct, array_like=True, omit_defaults=True):

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from peekproof.design.fields import duration_micros
 from peekproof.design.metric import Metric
+from peekproof.design.metric_types import MetricType
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
-from peekproof.units.accrual import ACCRUALS, Accrual
 from peekproof.units.effects import Count, Counter
 
 
@@ -51,7 +51,7 @@ class Recipe:
     """When each stage of the window ends."""
     width: int
     """Of its cohorts, at first."""
-    accrual: Accrual
+    accrual: MetricType
     binary: bool
     cap: tuple[float, float]
     bare: bool
@@ -130,8 +130,6 @@ class Layout:
         adjusters = metric.adjusters
         for name in metric.outcomes if adjusters.history else ():
             self.named[name].has_history = True
-        low, high = metric.cap or (None, None)
-        cap = (float("-inf") if low is None else low, float("inf") if high is None else high)
         return Recipe(
             outcomes=[self.named[name].position for name in metric.outcomes],
             covariates=[self.named[name].position for name in metric.covariates],
@@ -141,8 +139,8 @@ class Layout:
             end=end,
             ages=ages,
             width=rule.calendar.width(metric) if rule and rule.calendar else 1,
-            accrual=ACCRUALS[metric.type](inputs, delay, ages),
+            accrual=metric.kind(inputs, delay, ages),
             binary=metric.is_binary,
-            cap=cap,
+            cap=metric.limits,
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
         )

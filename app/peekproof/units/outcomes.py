@@ -1,5 +1,6 @@
 """What the monitor is fed: units' final values, or a warehouse's totals."""
 
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from typing import Annotated, Any
 
@@ -48,6 +49,11 @@ class Outcomes:
 
 
 NO_OUTCOMES = Outcomes(_NONE, _NONE, np.zeros((0, 1)), _NONE[:, None])
+
+
+def joined(parts: Iterable[Outcomes]) -> Outcomes:
+    columns = [vars(rows).values() for rows in parts if len(rows.step)]
+    return Outcomes(*map(np.concatenate, zip(*columns, strict=True))) if columns else NO_OUTCOMES
 
 
 def _if_given() -> Any:

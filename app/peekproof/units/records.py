@@ -179,6 +179,8 @@ class Head(Struct, omit_defaults=True):
     """`totals` before each of the latest posts."""
     depths: dict[int, dict[int, dict[int, int]]] = {}
     """For each funnel and variant, how many units have taken just so many steps."""
+    tallied: dict[int, int] = {}
+    """For each windowed quantile, how many times a unit's values have changed."""
 
     @property
     def serves(self) -> Served:

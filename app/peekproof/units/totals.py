@@ -11,7 +11,7 @@ from pydantic import TypeAdapter
 from peekproof.design.fields import Name
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
-from peekproof.design.summable import cap_of, products, summed_values
+from peekproof.design.summable import products, summed_values
 from peekproof.errors import MAX_FAULTS, ConflictError, Fault, InvalidInputError
 from peekproof.units.outcomes import ArmTotals, GroupTotals
 from peekproof.units.sums import described, flaw_in_sums, groups_of
@@ -64,7 +64,7 @@ def capped_of(registration: Registration, known: dict[str, dict[str, Any]]) -> d
 
 def one_unit(registration: Registration, metric: Metric) -> dict[str, Any]:
     """An example of a variant's totals, with every field that the metric needs."""
-    low, high = cap_of(metric)
+    low, high = metric.limits
     value, names = min(max(0, low), high), summed_values(metric)
     group: dict[str, Any] = {"n": 1, "mean": value, "variance": 0}
     if len(names) > 1:
@@ -213,7 +213,7 @@ def _flaw(metric: Metric, group: GroupTotals) -> str | None:
         return f"A ratio or a covariate needs `sums`: {list(products(names))}."
     elif group.n and group.mean is None:
         return "Give the `mean`."
-    own, (low, high) = described(group, names[0]), cap_of(metric)
+    own, (low, high) = described(group, names[0]), metric.limits
     mean = own.mean or 0.0
     slack = _ROUNDING * abs(mean) if metric.cap or group.shift else 0
     if metric.type == "binary" and not -slack <= mean <= 1 + slack:

@@ -1,16 +1,18 @@
 """The ledger of an experiment with windows."""
 
 from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
+from peekproof.design.alarm import sketch_stride
+from peekproof.design.metric_types import Notes
 from peekproof.timing import CLOCK_SKEW
 from peekproof.units import history, windows
-from peekproof.units.accrual import Notes
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
-from peekproof.units.records import UNEXPOSED, Entry, Head, Unit
+from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
 
 _OUT, _IN = -1, 1
 
@@ -28,6 +30,14 @@ class WindowedLedger(IndependentLedger):
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         self._notes: Notes = defaultdict(dict)
         self._moving = False
+        # By metric and unit, the tallies that have left the sums and are still to come back.
+        self._tallies: defaultdict[int, dict[int, tuple[Unit, list[float]]]] = defaultdict(dict)
+
+    def record_as_named(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
+        fates = super().record_as_named(keys, entries)
+        for metric in self._tallies:
+            self._return_tallies(metric, self.effects.steps - 1)
+        return fates
 
     def take_out(self, unit: Unit) -> None:
         self._place(unit, _OUT)
@@ -178,6 +188,10 @@ class WindowedLedger(IndependentLedger):
 
     def _change(self, unit: Unit, metric: int, totals: list[float], sign: int) -> None:
         recipe = self.layout.recipes[metric]
+        if recipe.accrual.sketched:
+            if totals:
+                self._change_tally(unit, metric, totals, sign)
+            return
         if depth := recipe.accrual.depth(totals):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
             units[depth] = units.get(depth, 0) + sign
@@ -194,6 +208,33 @@ class WindowedLedger(IndependentLedger):
             changes = self.effects.changes[metric]
             self._list(changes, unit, sign)
             changes.values += row
+
+    def _change_tally(self, unit: Unit, metric: int, tally: list[float], sign: int) -> None:
+        """A tally can be long, so it comes back once for many events: at the end, or when the
+        alarm is due to look, which a row with a sign of 0 tells it."""
+        if sign == _OUT:
+            if not self._tallies[metric].pop(unit.number, None):
+                self._list_tally(unit, metric, tally, _OUT, self.effects.steps)
+            return
+        self._tallies[metric][unit.number] = unit, tally
+        count = self.head.tallied[metric] = self.head.tallied.get(metric, 0) + 1
+        if not count % sketch_stride(count):
+            self._return_tallies(metric, self.effects.steps)
+            self._list_tally(unit, metric, [0.0], 0, self.effects.steps)
+
+    def _return_tallies(self, metric: int, step: int) -> None:
+        for unit, tally in self._tallies[metric].values():
+            self._list_tally(unit, metric, tally, _IN, step)
+        self._tallies[metric].clear()
+
+    def _list_tally(
+        self, unit: Unit, metric: int, tally: list[float], sign: int, step: int
+    ) -> None:
+        changes = self.effects.changes[metric]
+        self._list(changes, unit, sign)
+        changes.step[-1] = step
+        changes.values += tally
+        changes.sizes.append(len(tally))
 
     def _count_covariate(self, unit: Unit, metric: int, sign: int) -> None:
         if any(self._covariates(unit, self.layout.recipes[metric])[:1]):

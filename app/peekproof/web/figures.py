@@ -86,3 +86,13 @@ def one_end_note(metric: Metric, result: Result, span: Span | None) -> str | Non
         f"Until the exposures span {wording.days(span.least)}, only harm can be declared, so the "
         "interval gives only the best case. It is no sign of a gain."
     )
+
+
+def measure_note(metric: Metric, result: Result) -> str | None:
+    """What the figures are, where they are no plain mean."""
+    if metric.quantile:
+        values = "the units' values" if metric.window == "none" else "all values in ended windows"
+        return f"The {wording.percentile(metric.quantile)} of {values}"
+    if result.cap is not None:
+        return f"Capped at {wording.level(result.cap, metric)}"
+    return None

@@ -2,11 +2,17 @@
 
 from urllib.parse import urlencode
 
-from peekproof.design.metric import Metric, Track
+from peekproof.design.metric import Metric, QuantileCap, Track
 from peekproof.web.forms import Fields, FormFields, given, typed_duration, typed_names, typed_number
 
 WINDOWS = ("PT1H", "P1D", "P3D", "P7D", "P14D", "P30D")
-TYPES = {"binary": "Rate (yes or no)", "mean": "Mean", "ratio": "Ratio", "funnel": "Funnel"}
+TYPES = {
+    "binary": "Rate (yes or no)",
+    "mean": "Mean",
+    "ratio": "Ratio",
+    "funnel": "Funnel",
+    "quantile": "Quantile",
+}
 
 _RATES = ("binary", "funnel")
 _TEXTS = ("type", "direction", "field", "numerator", "denominator", "denominator_covariate")
@@ -26,6 +32,7 @@ def definition_fields(entry: FormFields) -> Fields:
         **{name: entry.names(name) or None for name in _LISTS},
         "window": _other_window(entry) if window == "other" else window,
         "delay": entry.duration("delay"),
+        "quantile": entry.percent("quantile"),
         "cap": _cap(entry),
         "covariate": covariates[0] if len(covariates) == 1 else covariates or None,
         "track": given(**{name: entry.text(name) for name in Track.model_fields}) or None,
@@ -37,6 +44,7 @@ def figure_fields(entry: FormFields, rate: bool) -> Fields:
     return {
         "baseline": (entry.percent if rate else entry.number)("baseline"),
         "sd": None if rate else entry.number("sd"),
+        "quantile_sd": entry.number("quantile_sd"),
         "correlation": entry.number("correlation"),
     }
 
@@ -45,7 +53,8 @@ def draft_of(key: str, definition: Fields, description: str | None) -> str:
     """What someone would type to get this definition, as the query that `draft.js` restores."""
     metric = Metric.model_validate(definition | {"key": key})
     listed = metric.window in ("none", *WINDOWS)
-    low, high = metric.cap or (None, None)
+    low, high = metric.cap if isinstance(metric.cap, list) else (None, None)
+    share = metric.cap.quantile if isinstance(metric.cap, QuantileCap) else None
     typed = {
         **{name: definition.get(name) for name in _TEXTS},
         **{name: typed_names(definition.get(name) or ()) for name in _LISTS},
@@ -57,6 +66,9 @@ def draft_of(key: str, definition: Fields, description: str | None) -> str:
         "delay": metric.delay and typed_duration(metric.delay),
         "cap_low": typed_number(low),
         "cap_high": typed_number(high),
+        "cap_quantile": typed_number(share, percent=True),
+        "quantile": typed_number(metric.quantile, percent=True),
+        "quantile_sd": typed_number(metric.quantile_sd),
         "covariate": definition.get("covariate") and typed_names(metric.covariate_names),
         "baseline": typed_number(metric.baseline, percent=metric.is_binary),
         "sd": typed_number(metric.sd),
@@ -71,6 +83,10 @@ def _other_window(entry: FormFields) -> str:
     return window
 
 
-def _cap(entry: FormFields) -> list[float | None] | None:
+def _cap(entry: FormFields) -> list[float | None] | Fields | None:
     ends = [entry.number("cap_low"), entry.number("cap_high")]
-    return None if ends == [None, None] else ends
+    if (share := entry.percent("cap_quantile")) is None:
+        return None if ends == [None, None] else ends
+    if ends != [None, None]:
+        raise entry.refusal("cap_quantile", "goes in place of a low and a high cap.")
+    return {"quantile": share}

@@ -30,11 +30,13 @@ _templates.globals.update(
     notes_on=figures.notes_on,
     one_end_note=figures.one_end_note,
     adjustment_note=figures.adjustment_note,
+    measure_note=figures.measure_note,
 )
 _templates.filters.update(
     amount=amount,
     beside_buttons=advice.beside_buttons,
     cap=wording.cap,
+    percentile=wording.percentile,
     change=wording.change,
     date=wording.date,
     days=wording.days,

@@ -5,7 +5,7 @@ from datetime import UTC, datetime
 from math import floor, log10
 
 from peekproof.design.fields import duration_micros
-from peekproof.design.metric import Effect, Metric
+from peekproof.design.metric import Effect, Metric, QuantileCap
 from peekproof.design.reach import Layer
 from peekproof.looks.results import Interval
 from peekproof.timing import DAY, HOUR, SECOND
@@ -110,7 +110,9 @@ def part_of(layer: Layer) -> str:
     return " to ".join(percent(end, 6) for end in layer.range)
 
 
-def cap(ends: list[float | None]) -> str:
+def cap(ends: list[float | None] | QuantileCap) -> str:
+    if isinstance(ends, QuantileCap):
+        return f"the {percentile(ends.quantile)} of the values that are not 0"
     named = zip(ends, ("least", "most"), strict=True)
     return " and ".join(f"{figure(end, 6)} at {side}" for end, side in named if end is not None)
 
@@ -120,6 +122,10 @@ def level(mean: float | None, metric: Metric) -> str:
     if metric.is_binary:
         return f"{mean:.2%}" if mean and mean >= 0.01 else percent(mean)
     return f"{mean:,.2f}" if mean and 1 <= abs(mean) < 1e5 else figure(mean)
+
+
+def percentile(share: float) -> str:
+    return "median" if share == 0.5 else f"p{share * 100:.6g}"
 
 
 def change(difference: float, metric: Metric) -> str:

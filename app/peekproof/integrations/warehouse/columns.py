@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from peekproof.design.metric import Metric
-from peekproof.design.summable import cap_of, summed_values
+from peekproof.design.summable import summed_values
 from peekproof.integrations.warehouse.dialects import Dialect
 
 
@@ -42,7 +42,7 @@ class Value:
 def values_of(metric: Metric) -> list[Value]:
     first, *denominator = metric.outcomes
     return [
-        Value(first, "binary" if metric.type == "binary" else "amount", *cap_of(metric)),
+        Value(first, "binary" if metric.type == "binary" else "amount", *metric.limits),
         *(Value(name, "amount") for name in denominator),
         *(Value(name, "covariate") for name in summed_values(metric)[len(metric.outcomes) :]),
     ]

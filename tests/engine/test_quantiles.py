@@ -1,0 +1,212 @@
+"""Quantile metrics and caps by quantile, from events to the verdict."""
+
+from math import exp
+from random import Random
+
+import numpy as np
+import pytest
+
+import peekproof
+from peekproof.audit.verify import verify
+from peekproof.design.metric_types import TYPES, MetricType
+from peekproof.errors import InvalidInputError
+from peekproof.looks import cap
+from peekproof.units.commands import Settle
+from tests.engine.test_calendar import backfill, live
+from tests.live import REVENUE, Live, at, plan, units
+
+P95 = {"key": "ms", "type": "quantile", "quantile": 0.95, "window": "none", "direction": "decrease"}
+DAILY = P95 | {"window": "P1D"}
+CAPPED = REVENUE | {"cap": {"quantile": 0.9}}
+
+
+def visits(days, an_hour, slower=1.0, name="ms", loads=(0, 1, 2, 6)):
+    """Events in time order, as (hour, event). Some values come after a day's window."""
+    random, events = Random(0), []
+    for unit in range(days * 24 * an_hour):
+        hour, variant, own = unit / an_hour, random.choice(["control", "green"]), random.gauss()
+        segments = {"os": random.choice(["ios", "web"])}
+        events.append((hour, {"unit": unit, "variant": variant, "segments": segments}))
+        for load in range(random.choice(loads)):
+            ms = 200 * exp(0.3 * own + random.gauss(0, 0.4)) * slower ** (variant == "green")
+            value = {"unit": unit, "id": load, "values": {name: round(ms)}}
+            events.append((hour + random.uniform(0, 30), value))
+    return [(h, e | {"time": at(hours=h)}) for h, e in sorted(events, key=lambda pair: pair[0])]
+
+
+def in_windows(events, name="ms"):
+    """For each variant, each unit's values in its first day."""
+    exposed = {e["unit"]: (hour, e["variant"]) for hour, e in events if "variant" in e}
+    found = {"control": {}, "green": {}}
+    for hour, event in events:
+        since, variant = exposed[event["unit"]]
+        own = found[variant].setdefault(event["unit"], [])
+        own += [event["values"][name]] if "values" in event and hour < since + 24 else []
+    return found
+
+
+def rulings(rig):
+    return [entry for entry in rig.history if entry.get("kind") in ("look", "decision")]
+
+
+def test_a_p95_guardrail_stops_a_win_on_the_mean(api):
+    """Most loads get quicker, and one in twelve far slower."""
+    rng = np.random.default_rng(0)
+    control, green = (rng.lognormal(np.log(230), 0.5, (2, 1500)) * [[1], [0.6]]).round()
+    green[::12] += 650
+    mean = {"key": "mean", "field": "ms", "type": "mean", "window": "none", "direction": "decrease"}
+    test = Live(
+        api, mean, P95 | {"role": "guardrail", "margin": {"relative": 0.05}}, sample_size=3000
+    )
+    test.send(units("ms", control=control.tolist(), green=green.tolist()))
+    status = test.status
+    assert [status["verdict"], *(r["verdict"] for r in status["results"])] == [
+        "worse",
+        "better",
+        "worse",
+    ]
+    for arm, values in (("control", control), ("treatment", green)):
+        exact = np.quantile(values, 0.95, method="inverted_cdf")
+        assert status["results"][1][arm]["mean"] == pytest.approx(exact, rel=0.01)
+    assert verify(api.get(f"{test.path}/log").content.splitlines()).verdict == "worse"
+    assert "The p95 of the units" in api.get(f"/experiments/{test.key}").text
+
+
+def test_windowed_values_give_the_same_looks_live_and_shuffled(register):
+    events, fields = (
+        visits(9, 4, slower=0.7),
+        {"sample_size": 700, "segments": {"os": ["ios", "web"]}},
+    )
+    running, filled = (register(DAILY, **fields) for _ in range(2))
+    list(live(running, events, 12 * 24, step=36))
+    arms = in_windows(events)
+    Random(0).shuffle(events)
+    status = backfill(filled, events, 12)
+    assert rulings(running) == [pytest.approx(entry) for entry in rulings(filled)]
+    assert verify(running.export()).verdict == status["verdict"] == "better"
+    exact = np.quantile(np.hstack([*arms["green"].values()]), 0.95, method="inverted_cdf")
+    expected = {"n": len(arms["green"]), "mean": pytest.approx(exact, rel=0.01)}
+    assert status["results"][0]["treatment"]["observed"] == expected
+    assert sum(each["treatment"]["n"] for each in status["segments"]) == expected["n"]
+
+
+@pytest.mark.parametrize("metric", [DAILY, P95])
+def test_the_alarm_sounds_on_open_windows_however_they_are_batched(metric):
+    events = [e for hour, e in visits(1, 80, 3, loads=[1 if metric is P95 else 4]) if hour < 20]
+    results = []
+    for size in (137, 9000):
+        test = peekproof.Experiment(
+            plan(metric, sample_size=50_000, segments={"os": ["ios", "web"]})
+        )
+        for start in range(0, len(events), size):
+            test.send(events[start : start + size])
+        (alarm,) = test.status.alarms
+        results.append((alarm.summary, test.status.results[0].so_far))
+    assert results[0] == results[1]
+
+
+def test_a_unit_with_many_values_is_one_unit(register):
+    rig, events = register(DAILY, sample_size=200, min_duration="none"), visits(2, 4)
+    bot = next(e for _, e in events if e.get("variant") == "green")
+    rig.clock.set(days=5)
+    for part in range(3):
+        slow = {"unit": bot["unit"], "time": bot["time"], "values": {"ms": 9000}}
+        rig.send([slow | {"id": f"{part}-{n}"} for n in range(90)] + [bot])
+    result = backfill(rig, events, 5)["results"][0]
+    assert (result["treatment"]["mean"], result["decision"]) == (9000, None)
+    assert "none dominant" in result["waiting_for"]
+    assert verify(rig.export()).verdict == rig.status["verdict"]
+
+
+def test_a_cap_is_fixed_by_the_first_values_of_all_variants(register):
+    rng = np.random.default_rng(1)
+    control, green = rng.lognormal(3, 1, (2, 1000)) * (rng.random((2, 1000)) < 0.5)
+    green[3] = 1e40
+    rig, events = (
+        register(CAPPED, sample_size=2000),
+        units("revenue", control=control.tolist(), green=green.tolist()),
+    )
+    rig.send(events[:200])
+    assert rig.status["results"][0]["waiting_for"] == "enough values to fix its cap"
+    rig.replica().send(events[200:])
+    values = np.array([event["values"]["revenue"] for event in events])
+    limit, status = np.quantile(values[values != 0][:200], 0.9, method="inverted_cdf"), rig.status
+    result = status["results"][0]
+    assert (result["cap"], status["pipeline"]["capped"]) == (
+        limit,
+        {"revenue": sum(values > limit)},
+    )
+    assert result["treatment"]["mean"] == pytest.approx(np.minimum(green, limit).mean())
+    assert verify(rig.export()).verdict == status["verdict"]
+
+
+def test_a_windowed_cap_is_the_same_live_and_shuffled(register, monkeypatch):
+    monkeypatch.setattr(cap, "_CHANGES", 300)
+    events = visits(9, 4, slower=1.5, name="revenue")
+    next(e for _, e in events if "values" in e)["values"]["revenue"] = 1e40
+    running, filled = (register(CAPPED | {"window": "P1D"}, sample_size=800) for _ in range(2))
+    early, *_ = (status["results"][0] for status in live(running, events, 12 * 24, step=18))
+    assert (early["cap"], early["so_far"], early["control"]["mean"]) == (None, None, None)
+    totals = {
+        arm: np.array([sum(v) for v in own.values()])
+        for arm, own in in_windows(events, "revenue").items()
+    }
+    Random(0).shuffle(events)
+    status = backfill(filled, events, 12)
+    result, everyone = status["results"][0], np.hstack([*totals.values()])
+    assert rulings(running) == [pytest.approx(entry) for entry in rulings(filled)]
+    assert (everyone[everyone > 0] > result["cap"]).mean() == pytest.approx(0.1, abs=0.04)
+    assert status["pipeline"]["capped"] == {"revenue": sum(everyone > result["cap"])}
+    capped = np.minimum(totals["green"], result["cap"]).mean()
+    assert result["treatment"]["observed"]["mean"] == pytest.approx(capped)
+    assert verify(running.export()).verdict == status["verdict"] == "better"
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
+def test_a_stop_fixes_a_cap_that_has_too_few_values(register, window):
+    rig = register(CAPPED | {"window": window}, sample_size=100_000)
+    rig.clock.set(days=9)
+    rig.send([event for _, event in visits(1, 5, name="revenue", loads=[1])])
+    rig.apply(Settle(rig.clock()))
+    assert rig.status["results"][0]["cap"] is None
+    rig.stop()
+    result = rig.status["results"][0]
+    assert None not in (result["cap"], result["difference"], result["p_value"])
+
+
+@pytest.mark.parametrize(
+    ("metric", "fields", "cause"),
+    [
+        (P95, {"source": "totals"}, "a quantile metric needs events, not totals"),
+        (P95, {"design": "paired"}, "a quantile metric needs an independent design"),
+        (P95 | {"quantile": None}, {}, "needs a `quantile`"),
+        (P95 | {"cap": [0, 9]}, {}, "takes no `cap`"),
+        (DAILY | {"covariate": "history"}, {}, "takes no `covariate`"),
+        (REVENUE | {"quantile": 0.5}, {}, "takes no `quantile`"),
+        (CAPPED, {"source": "totals"}, "a `cap` by quantile needs events"),
+        (REVENUE | {"cap": {"quantile": 99}}, {}, "from 0.9 to 0.9999"),
+        (P95 | {"mde": {"absolute": 9}}, {"sample_size": None}, "needs `baseline` and `sd`"),
+    ],
+)
+def test_what_cannot_work_is_refused_by_name(metric, fields, cause):
+    with pytest.raises(InvalidInputError, match=cause):
+        peekproof.plan(plan(metric, **fields))
+
+
+def test_one_class_is_a_whole_metric_type(register, request):
+    request.addfinalizer(lambda: TYPES.pop("peak"))
+
+    class Peak(MetricType):
+        name = "peak"
+
+        def _add(self, totals, position, age, amount):
+            for place in self._places(position, age):
+                totals[place] = max(totals[place], amount)
+
+    figures = {"baseline": 200, "sd": 200, "mde": {"relative": 0.2}}
+    rig = register({"key": "ms", "type": "peak", "window": "P1D"} | figures, sample_size=None)
+    events = visits(9, 4, slower=1.5)
+    result = backfill(rig, events, 12)["results"][0]
+    peaks = [max(own, default=0) for own in in_windows(events)["green"].values()]
+    assert result["treatment"]["observed"]["mean"] == pytest.approx(np.mean(peaks))
+    assert verify(rig.export()).verdict == "better"
