@@ -1,5 +1,8 @@
 """Uvicorn's HTTP, with a limit that its fast parser lacks, and an end to endless replies."""
 
+import asyncio
+from typing import Any, cast
+
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 _LONGEST_HEAD = 64 * 2**10
@@ -9,6 +12,10 @@ class BoundedProtocol(HttpToolsProtocol):
     """Hangs up on an address or headers that do not end, which anyone can send with no key."""
 
     _head = 0
+
+    def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
+        super().connection_made(transport)
+        self.transport = cast(asyncio.Transport, _OnePacket(transport, self.loop))
 
     def data_received(self, data: bytes) -> None:
         self._head += len(data)
@@ -30,3 +37,30 @@ class BoundedProtocol(HttpToolsProtocol):
             self.transport.abort()
         else:
             super().shutdown()
+
+
+class _OnePacket:
+    """Sends a reply's headers with its body. A packet of their own costs a sixth of an event."""
+
+    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
+        self._transport, self._loop, self._held = transport, loop, b""
+        self.is_closing = transport.is_closing
+
+    def __getattr__(self, name: str) -> Any:
+        return getattr(self._transport, name)
+
+    def write(self, data: bytes) -> None:
+        if not self._held and data[:5] == b"HTTP/":
+            self._held = data
+            self._loop.call_soon(self._flush)  # A stream's body may be long in coming.
+        else:
+            held, self._held = self._held, b""
+            self._transport.write(held + data)
+
+    def close(self) -> None:
+        self._flush()
+        self._transport.close()
+
+    def _flush(self) -> None:
+        if self._held and not self.is_closing():
+            self.write(b"")
