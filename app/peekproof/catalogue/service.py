@@ -1,7 +1,7 @@
 """Keeps the catalogue, and completes the metrics that `use` it."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from datetime import datetime
 from difflib import get_close_matches
@@ -50,7 +50,11 @@ class CatalogueEntry(Reply):
 
 
 class Catalogue:
-    def __init__(self, database: Database, reader: Reader, writer: Writer) -> None:
+    def __init__(
+        self, database: Database, reader: Reader, writer: Writer, publish: Callable[[], Awaitable[None]]
+    ) -> None:
+        """`publish` has every replica keep history by a change from then on."""
+        self._publish = publish
         self._database, self._reader, self._writer = database, reader, writer
         self._lessons: dict[tuple[Experiment, int, int], Lessons] = {}
 
@@ -70,11 +74,13 @@ class Catalogue:
             return new
 
         new = await self._writer.transact(put)
+        await self._publish()
         return await asyncio.to_thread(lambda: _entry(stored, self._past())), new
 
     async def remove(self, key: str) -> None:
         await asyncio.to_thread(self._stored, key)
         await self._writer.transact(lambda connection: statements.remove(connection, key))
+        await self._publish()
 
     def entry(self, key: str) -> CatalogueEntry:
         return _entry(self._stored(key), self._past())

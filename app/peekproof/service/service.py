@@ -56,8 +56,8 @@ class Service:
         self.access = Access(self.database, self.writer, settings.admin_key)
         self.sessions = Sessions(self.database, self.writer, self.access)
         self.webhooks = Webhooks(self.database, self.writer)
-        self.catalogue = Catalogue(self.database, self.reader, self.writer)
         self.board = Board(self.database, self.reader)
+        self.catalogue = Catalogue(self.database, self.reader, self.writer, self.board.publish)
         self.exposures = Exposures(self.board, self.recorder, self.writer)
         self.assigner = Assigner(self.database, self.exposures, settings.assignment_seconds)
         self.steering = Steering(self.board, self.exposures, self.recorder, self.writer)
@@ -113,7 +113,7 @@ class Service:
 
     async def subscriptions(self) -> Subscriptions:
         """Misses no registration made before the call, and costs no more with many."""
-        await self.board.read()
+        await self.board.read_published()
         async with self._subscribing:
             flags = self.board.flags
             if not self._subscribed or self._subscribed[0] is not flags:
@@ -142,7 +142,7 @@ class Service:
         if not await asyncio.to_thread(self.reader.experiments, [request.key]):
             frozen = await asyncio.to_thread(freeze, request)
             if await self.writer.run(self.recorder.register, *frozen, request.fingerprint):
-                await self.board.refresh()
+                await self.board.publish()
                 return await self.experiment(request.key), True
         experiment = await self.experiment(request.key)
         if not await asyncio.to_thread(self._is_same_plan, request, experiment):

@@ -16,6 +16,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import Work
 from peekproof.service.subscriptions import Subscribers
 from peekproof.store import aliases, journal, memberships, outcomes
+from peekproof.store.bulk import Writes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.history import is_history
@@ -106,9 +107,11 @@ class Sharing:
         self._hearers = defaultdict[Source, set[Subscribers]](set)
         self._now = now
         self.reports = [self._take(job) for job in jobs]
-        outcomes.add(connection, self._rows)
         self._wake_first_hearers(connection)
-        outcomes.note_latest(connection, self._latest, now)
+        writes = Writes(connection)
+        outcomes.add(writes, self._rows)
+        outcomes.note_latest(writes, self._latest, now)
+        writes.send()
 
     @property
     def units(self) -> dict[Experiment, set[int]]:

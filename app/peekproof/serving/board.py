@@ -1,6 +1,7 @@
 """What every experiment serves, held in memory and kept within a second of the database."""
 
 import asyncio
+import time
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -18,6 +19,9 @@ SPREAD_SECONDS = 1.0
 """By then, every replica that can reach the database has seen a change."""
 
 _PAUSE_SECONDS = 0.25
+# A process goes by what it has read for this long, so that a stream of outcomes seldom waits for a
+# reading. Whoever gives outcomes a new reader waits longer, and so none of them is missed.
+_LEASE_SECONDS, _TIMERS_ERROR = 0.01, 0.002
 _PATIENCE_SECONDS = 5
 _ROWS_AT_ONCE = 500
 
@@ -50,6 +54,7 @@ class Board:
         self._announced = self.flags
         self._checksum: object = None
         self._revisions: dict[str, int] = {}
+        self._lease_ends = 0.0
 
     async def flag(self, key: str) -> Flag:
         if key not in self.flags:
@@ -65,6 +70,14 @@ class Board:
         with suppress(UnavailableError):
             await self.read()
         return _PAUSE_SECONDS
+
+    async def publish(self) -> None:
+        """After this, `read_published` takes in what was just committed, on every replica."""
+        await asyncio.gather(self.refresh(), asyncio.sleep(_LEASE_SECONDS + _TIMERS_ERROR))
+
+    async def read_published(self) -> None:
+        if time.monotonic() >= self._lease_ends:
+            await self.read()
 
     async def close(self) -> None:
         await self._rounds.close()
@@ -86,7 +99,9 @@ class Board:
 
     async def read(self) -> None:
         """Takes in every change that was made before the call."""
+        began = time.monotonic()
         await self._rounds.ask(None, _PATIENCE_SECONDS)
+        self._lease_ends = began + _LEASE_SECONDS
         if self._announced is not self.flags:
             self._announced = self.flags
             self.changed.set()

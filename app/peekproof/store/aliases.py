@@ -5,7 +5,7 @@ from typing import Any
 
 from sqlalchemy import Connection, delete
 
-from peekproof.store import bulk
+from peekproof.store import bulk, driver
 from peekproof.store.tables import aliases
 from peekproof.units.links import LinkTimes, Person
 
@@ -13,7 +13,7 @@ _KEY_BYTES = 16
 
 
 def exist(connection: Connection) -> bool:
-    return connection.exec_driver_sql("SELECT 1 FROM aliases LIMIT 1").first() is not None
+    return bool(driver.run(connection, "SELECT 1 FROM aliases LIMIT 1"))
 
 
 def persons_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Person]:

@@ -12,6 +12,8 @@ from typing import Any
 import msgspec
 from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text
 
+from peekproof.store import driver
+
 Cells = tuple[Any, ...]
 _CellsByColumn = Mapping[str, Sequence[Any]]
 
@@ -56,17 +58,19 @@ class Writes:
             parts = ", ".join(f"w{at} AS ({sql})" for at, (sql, _) in enumerate(statements))
             statements = [(f"WITH {parts} SELECT", sum((given for _, given in statements), ()))]
         for statement, parameters in statements:
-            self._connection.exec_driver_sql(statement, parameters)
+            driver.run(self._connection, statement, parameters)
 
 
 def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> Sequence[Any]:
     """Runs `query`, in which `{among}` stands for "is one of the numbers"."""
+    if not numbers:
+        return []
     listed = ",".join(map(str, numbers))
     if connection.dialect.name == "sqlite":
         among, parameter = "IN (SELECT value FROM json_each(?))", f"[{listed}]"
     else:
         among, parameter = "= ANY(%s::bigint[])", f"{{{listed}}}"
-    return connection.exec_driver_sql(query.format(among=among), (parameter,)).all()
+    return driver.run(connection, query.format(among=among), (parameter,))
 
 
 def select_by_key(
@@ -92,7 +96,7 @@ def select_by_key(
             f"AS sought(value, n), LATERAL (SELECT {columns} FROM {source} OFFSET 0) AS found"
         )
         listed = f"{{{listed[1:-1]}}}"
-    return connection.exec_driver_sql(query, (listed, *[joined] * uses)).all()
+    return driver.run(connection, query, (listed, *[joined] * uses))
 
 
 def _cells(table: Table, columns: _CellsByColumn) -> list[Any]:

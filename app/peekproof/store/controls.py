@@ -5,9 +5,10 @@ from secrets import randbits
 from typing import Any
 
 import msgspec
-from sqlalchemy import Connection, Row, func, insert, select, update
+from sqlalchemy import Connection, Row, insert, select, update
 
-from peekproof.store.tables import catalogue, controls, experiments, heads
+from peekproof.store import driver
+from peekproof.store.tables import controls, experiments, heads
 
 Overrides = dict[str, str]
 
@@ -41,9 +42,7 @@ def overrides(connection: Connection, experiment: int) -> Overrides:
 
 
 _WITH_KEYS = controls.join(experiments, experiments.c.id == controls.c.experiment)
-_CHECKSUM = select(
-    func.sum(controls.c.revision), select(func.sum(catalogue.c.updated_at)).scalar_subquery()
-)
+_CHECKSUM = "SELECT sum(revision), (SELECT sum(updated_at) FROM catalogue) FROM controls"
 
 
 def labels(connection: Connection, keys: Sequence[str]) -> dict[str, Labels]:
@@ -54,7 +53,7 @@ def labels(connection: Connection, keys: Sequence[str]) -> dict[str, Labels]:
 
 def checksum(connection: Connection) -> object:
     """It changes whenever an experiment or a catalogue's metric is added, changed or removed."""
-    return tuple(connection.execute(_CHECKSUM).one())
+    return driver.run(connection, _CHECKSUM)
 
 
 def revisions(connection: Connection) -> dict[str, int]:

@@ -16,6 +16,7 @@ from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
 
 from peekproof.errors import InvalidInputError, UnavailableError
+from peekproof.store import driver
 from peekproof.store.turns import MENDED_IN, Turns
 
 # What a database that is down, full or busy raises: the request is fine, and may be sent again.
@@ -77,13 +78,13 @@ class Database:
         turn = self._turns.take() if self._turns else nullcontext()
         with turn, self._writes.connect() as connection:
             try:
-                connection.exec_driver_sql(opening)
+                _begin(connection, opening)
             except exc.DBAPIError as error:
                 if not error.connection_invalidated:
                     raise
                 # The connection died in the pool. Nothing has been done yet, so take a new one.
                 connection.rollback()
-                connection.exec_driver_sql(opening)
+                _begin(connection, opening)
             try:
                 yield connection
                 connection.commit()
@@ -131,6 +132,11 @@ class Database:
             f"SET LOCAL idle_in_transaction_session_timeout = {limit};"
             f"SET LOCAL lock_timeout = {2 * limit}"
         )
+
+
+def _begin(connection: Connection, opening: str) -> None:
+    connection.begin()
+    driver.run(connection, opening)
 
 
 def lock_for_setup(connection: Connection) -> None:

@@ -10,7 +10,7 @@ from collections.abc import Container, Sequence
 from msgspec import msgpack
 from sqlalchemy import Connection, text
 
-from peekproof.store import bulk, journal
+from peekproof.store import bulk, driver, journal
 from peekproof.store.tables import first_unit_id
 from peekproof.units.records import Unit
 
@@ -27,7 +27,7 @@ _decode = msgpack.Decoder(Unit).decode
 
 def catch_up(connection: Connection, experiments: Container[int]) -> int:
     """Adds a page of the experiments' units. Returns how many are still to be added."""
-    behind = [id for (id,) in connection.exec_driver_sql(_BEHIND).all() if id in experiments]
+    behind = [id for (id,) in driver.run(connection, _BEHIND) if id in experiments]
     if not behind:
         return 0
     rows, room, left = list(journal.lock_heads(connection, behind).values()), _PAGE, 0

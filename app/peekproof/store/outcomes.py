@@ -5,9 +5,9 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from msgspec import Struct, msgpack
-from sqlalchemy import Connection, delete, func, select, text
+from sqlalchemy import Connection, delete, func, select
 
-from peekproof.store import bulk
+from peekproof.store import bulk, driver
 from peekproof.store.tables import outcomes, sources
 from peekproof.units.shared import SharedOutcome, Source
 
@@ -37,11 +37,9 @@ _decode = msgpack.Decoder(Stored).decode
 _encode = msgpack.Encoder().encode
 
 
-def add(connection: Connection, rows: Sequence[Row]) -> None:
-    writes = bulk.Writes(connection)
+def add(writes: bulk.Writes, rows: Sequence[Row]) -> None:
     # In the table's order, each page is visited once.
     writes.insert(outcomes, sorted((*row[:-1], _encode(row.stored)) for row in rows))
-    writes.send()
 
 
 def family_of(identity: int) -> int:
@@ -108,10 +106,9 @@ def expire(connection: Connection, after: bytes, through: bytes, before: int) ->
     connection.execute(delete(outcomes).where(*span, outcomes.c.arrived_at < before))
 
 
-_NEWEST_READER = text("SELECT max(newest_reader) FROM sources WHERE source = :source")
-_MOVE_ON = text(
-    "INSERT INTO sources VALUES (:source, :newest_reader, :latest, :now) "
-    "ON CONFLICT (source, newest_reader) DO UPDATE "
+_NEWEST_READER = "SELECT max(newest_reader) FROM sources WHERE source = ?"
+_MOVE_ON = (
+    "INSERT INTO sources VALUES (?, ?, ?, ?) ON CONFLICT (source, newest_reader) DO UPDATE "
     "SET latest = excluded.latest, arrived_at = excluded.arrived_at "
     "WHERE excluded.latest > sources.latest"
 )
@@ -119,7 +116,7 @@ _MOVE_ON = text(
 
 def newest_reader(connection: Connection, source: Source) -> int:
     """Experiments that were registered after this have had nothing from the source."""
-    return connection.scalar(_NEWEST_READER, {"source": _encode(source)}) or 0
+    return driver.run(connection, _NEWEST_READER, (_encode(source),))[0][0] or 0
 
 
 def has_had(connection: Connection, read: Collection[Source]) -> bool:
@@ -127,14 +124,10 @@ def has_had(connection: Connection, read: Collection[Source]) -> bool:
     return connection.scalar(query.limit(1)) is not None
 
 
-def note_latest(connection: Connection, times: Mapping[tuple[Source, int], int], now: int) -> None:
+def note_latest(writes: bulk.Writes, times: Mapping[tuple[Source, int], int], now: int) -> None:
     """Takes the latest time for each source and `newest_reader`."""
-    rows = [
-        {"source": _encode(source), "newest_reader": newest, "latest": min(time, now), "now": now}
-        for (source, newest), time in times.items()
-    ]
-    if rows:
-        connection.execute(_MOVE_ON, rows)
+    for (source, newest), time in times.items():
+        writes.add(_MOVE_ON, (_encode(source), newest, min(time, now), now))
 
 
 def latest(
