@@ -79,7 +79,7 @@ def test_a_unit_that_was_never_exposed_leaves_no_prefix_and_moves_no_other(datab
     rig = Rig.register(database, PURCHASE | {"window": "P1D"})
     waiting = {"unit": 2, "values": {"purchase": 1}, "time": at()}
     rig.send([*exposures(range(2)), waiting, *exposures(range(3, before))])
-    rig.clock.set(days=8)
+    rig.clock.set(days=40)
     while rig.recorder.tick(rig.experiment):
         pass
     rig.send(exposures(range(before, 20)))
