@@ -10,6 +10,7 @@ from peekproof.audit.verify import verify
 from peekproof.store import journal, tables, unit_values
 from peekproof.units import windowed
 from peekproof.units.intake import unit_key
+from peekproof.units.records import EVENT_IDS
 from tests.live import PURCHASE, REVENUE, at
 from tests.service.test_properties import WINDOWED, deliver, windowed_stream
 
@@ -78,7 +79,7 @@ def test_an_erased_unit_cannot_be_found_by_its_orders(register, count):
         events = [e for line in rig.export() for e in json.loads(line).get("events", ())]
         apart = tables.unit_values.c.unit == tables.first_unit_id(rig.experiment.id)
         return (
-            len({f"{id:x}" for id in ids} & {event.get("id") for event in events}),
+            len({f"{id % EVENT_IDS:x}" for id in ids} & {event.get("id") for event in events}),
             sum(id.to_bytes(8)[1:] in own_states(rig)[0] for id in ids)
             + len(rows(rig, select(tables.unit_values).where(apart))),
         )

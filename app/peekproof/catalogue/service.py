@@ -51,7 +51,11 @@ class CatalogueEntry(Reply):
 
 class Catalogue:
     def __init__(
-        self, database: Database, reader: Reader, writer: Writer, publish: Callable[[], Awaitable[None]]
+        self,
+        database: Database,
+        reader: Reader,
+        writer: Writer,
+        publish: Callable[[], Awaitable[None]],
     ) -> None:
         """`publish` has every replica keep history by a change from then on."""
         self._publish = publish
