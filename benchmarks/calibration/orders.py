@@ -82,8 +82,9 @@ def main(path: str, experiments: str = "1000") -> None:
     }.items():
         cell = Cell(f"orders/{name}", plan, no_claim(shop))
         print(name, cell.simulate(int(experiments)), flush=True)
-        if "covariate" not in name:
-            print("  widths", widths(shop, plan, int(experiments) // 5), flush=True)
+        for method in () if "covariate" in name else ("fixed", "anytime"):
+            found = widths(shop, plan | {"method": {"type": method}}, int(experiments) // 5)
+            print(f"  widths, {method}", found, flush=True)
 
 
 if __name__ == "__main__":

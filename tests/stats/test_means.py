@@ -93,3 +93,19 @@ def test_rounding_error_is_no_variance():
     scores = np.random.default_rng(3).random(100)
     assert not paired(scores, (scores + 0.1) - scores).ready[0]
     assert not compare([0.3] * 100, [0.1 + 0.2, 0.3] * 50).ready[0]
+
+
+def test_a_smaller_variance_with_the_same_long_tail_is_no_narrower():
+    random = np.random.default_rng(0)
+    noise, tail = random.normal(size=(2, 400, 1)), np.eye(400, 1) * 100
+
+    def evidence(spread, outlier):
+        return compare(spread * noise[0] + outlier * tail, spread * noise[1])
+
+    assert evidence(1, 0).is_as_narrow_as(evidence(3, 0)).all()
+    calm, noisy = evidence(1, 1), evidence(3, 1)
+    assert calm.se < noisy.se
+    assert (
+        calm.difference_at(0, -3) - calm.difference > noisy.difference_at(0, -3) - noisy.difference
+    )
+    assert not calm.is_as_narrow_as(noisy).any()

@@ -4,9 +4,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from peekproof.stats import means
 from peekproof.stats.arrays import Bools, Floats
 from peekproof.stats.covariates import cost_of_fitting, is_sharper
 from peekproof.stats.staged import Equivalent, Staged
+from peekproof.stats.studentized import Studentized
 
 # With fewer, history could explain all of a rare outcome's few events by luck.
 _FEWEST_WITH_HISTORY = 30
@@ -49,15 +51,24 @@ def adjust(plain: Staged, full: Staged, history: int) -> Adjustment:
     arms = after._replace(
         mean=mean, squares=cost * after.squares, seen=cost * after.seen, shared=shared
     )
+    used = usable.any(axis=0) & is_sharper(now, was)
     if full.columns.rate:
         # Its test reads only counts, so they carry the gain, less the level's error in a lift.
         lift = mean[1] / mean[0] - 1
         gain = np.fmax(was.sum(axis=0) / (now.sum(axis=0) + lift * lift * shared[0]), 1)
         arms = arms._replace(n=before.n * gain, mean=mean.clip(0, 1))
-    used = usable.any(axis=0) & is_sharper(now, was)
+    else:
+        # A fit that leaves the long tail lowers the variance, but raises the skew.
+        used &= _evidence(arms).is_as_narrow_as(_evidence(before))
     return Adjustment(
         Equivalent(*np.where(used, arms, before)),
         np.where(used, 1 - now.sum(axis=0) / was.sum(axis=0), 0.0),
         np.where(used, after.n, before.n),
         unbalanced,
     )
+
+
+def _evidence(arms: Equivalent) -> Studentized:
+    figures = np.array([arms.n, arms.mean, arms.squares, arms.cubes, arms.carriers])
+    control, treatment = (means.ArmSums(*figures[:, arm]) for arm in (0, 1))
+    return Studentized(means.compare(control, treatment, 0.0), 0)

@@ -24,6 +24,8 @@ from peekproof.stats.evidence import Evidence
 Number = TypeVar("Number", Floats, float)
 
 _HUGE = 1e50
+# Where an interval may end, in standard errors, and the largest z that a look is likely to ask for.
+_REACHES, _STRICTEST = np.outer([-1, 1], 2.0 ** np.arange(1, 7)).ravel(), 4.0
 
 
 class Estimate(NamedTuple):
@@ -94,7 +96,7 @@ class Studentized(Evidence):
         if not difference:
             return self._to_z(self._unskew(t0), t0)
         t = t0 - difference / self._se
-        size = np.fmin(self._unskew(t), np.sqrt(abs(t) * self._se / e.jump))
+        size = self._floored(t)
         # Towards zero and beyond it, the evidence rises to that against no effect.
         towards = self._unskew(t0 * np.minimum((t / t0) ** 2, 1))
         return self._to_z(np.where(t * t0 > 0, np.maximum(size, towards), size), t)
@@ -127,12 +129,21 @@ class Studentized(Evidence):
         width = own - 2 * lift * shared + lift * lift * other - t * t * (own * other - shared**2)
         return float((lift - t * t * shared - t * sqrt(abs(width))) / lead)
 
+    def is_as_narrow_as(self, other: "Studentized") -> Bools:
+        """Whether neither end of its intervals is further out, for the skew and the floor too."""
+        t = np.multiply.outer(_REACHES, np.ones_like(self._se))
+        own, others = self._floored(t * other._se / self._se), other._floored(t)
+        return np.asarray((own >= np.minimum(others, _STRICTEST)).all(axis=0))
+
     def lacking(self, look: int) -> str:
         if not self._estimate.units[look] >= self._min_units:
             return f"at least {self._min_units} informative units in each variant"
         if self._estimate.too_skewed is not None and self._estimate.too_skewed[look]:
             return "more pairs: a few large differences run against the rest, and may be commoner"
         return "values that vary: with no variance there is no measure of chance"
+
+    def _floored(self, t: Floats) -> Floats:
+        return np.fmin(self._unskew(t), np.sqrt(abs(t) * self._se / self._estimate.jump))
 
     def _unskew(self, t: Floats) -> Floats:
         """The size of t, were it not skewed."""
