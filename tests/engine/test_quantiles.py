@@ -105,6 +105,13 @@ def test_the_alarm_sounds_on_open_windows_however_they_are_batched(metric):
     assert results[0] == results[1]
 
 
+@pytest.mark.parametrize("method", [{"type": "anytime"}, {"type": "bayesian", "prior_sd": 50}])
+def test_values_that_are_all_tied_can_still_be_decided(method):
+    events = units("ms", control=[200] * 600, green=[100] * 600)
+    result = peekproof.analyze(plan(P95, method=method), events).results[0]
+    assert (result.verdict, result.quantile, result.difference.estimate) == ("better", 0.95, -100)
+
+
 def test_a_unit_with_many_values_is_one_unit(register):
     rig, events = register(DAILY, sample_size=200, min_duration="none"), visits(2, 4)
     bot = next(e for _, e in events if e.get("variant") == "green")

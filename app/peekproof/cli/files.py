@@ -123,7 +123,9 @@ def show_status(status: "Status") -> None:
     arms: dict[str, dict[str, Any]] = {}
     for result in status.results:
         control = next(iter(status.units))
-        arms.setdefault(result.metric, {control: result.control})[result.variant] = result.treatment
+        figure = f"Quantile {result.quantile:g} of" if result.quantile else "Mean"
+        name = f"{figure} {result.metric}" + (f", capped at {result.cap:g}" if result.cap else "")
+        arms.setdefault(name, {control: result.control})[result.variant] = result.treatment
     for metric, by_variant in arms.items():
         means = (
             f"{name} {arm.mean:.6g} (n {arm.n:,})"
@@ -131,7 +133,7 @@ def show_status(status: "Status") -> None:
             if arm.mean is not None
         )
         if shown := ", ".join(means):
-            print(f"Mean {metric}: {shown}")
+            print(f"{metric}: {shown}")
     for result in status.results:
         for step in result.steps or ():
             shares = (f"{arm.mean or 0:.2%}" for arm in (step.treatment, step.control))

@@ -63,7 +63,7 @@ def _facts(request: PlanRequest, plan: Plan) -> Iterator[str]:
             f"If nobody can convert in a treatment, about {plan.units_before_alarm:,} units meet "
             "it before the alarm."
         )
-    if plan.days and request.windowed:
+    if plan.days and any(m.window != "none" and not m.quantile for m in request.metrics):
         yield (
             f"This assumes that {request.first_day_share:.0%} of a window's outcomes come on its "
             "first day (or quarter, if sooner)."

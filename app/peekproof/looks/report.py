@@ -61,6 +61,7 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
         role=contrast.metric.role or "secondary",
         variant=contrast.variant,
         segment=contrast.segment,
+        quantile=contrast.metric.quantile,
         verdict="inconclusive" if contrast.over else "continue",
         control=Arm(n=counts[0], mean=None),
         treatment=Arm(n=counts[1], mean=None),

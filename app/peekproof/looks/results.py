@@ -110,6 +110,8 @@ class Result(Reply):
     variance_removed: float | None = None
     """The share of the difference's variance that the covariates removed; 0 while they are not
     used, and null if the metric has none."""
+    quantile: float | None = None
+    """For a quantile metric, which one each `mean` is."""
     cap: float | None = None
     """Where a `cap` by quantile was fixed."""
     forecast: Interval | None = None

@@ -27,7 +27,7 @@ _ANGLES = np.linspace(np.pi / 2, -np.pi / 2, 25)
 _HALF = slice(13)
 # Stands for a bound beyond every value, so that arithmetic on it stays defined.
 _ENDLESS, _LARGEST, _TINY = 1e150, 1e60, 1e-120
-_ROUNDING = 1e-9
+_ROUNDING, _LEAST_SE = 1e-9, 1e-6
 # The standard error is read from the interval at this z.
 _WIDTH_AT = 10
 
@@ -88,7 +88,9 @@ class Quantiles(Evidence):
 
     @cached_property
     def se(self) -> Floats:
-        return np.asarray(np.hypot(*map(_se, self._arms)))
+        """Never quite 0, even where both are ties: a Bayesian boundary divides by it."""
+        least = _LEAST_SE * np.where((size := np.hypot(*self.means)) > 0, size, 1)
+        return np.asarray(np.maximum(np.hypot(*map(_se, self._arms)), least))
 
     def z(self, difference: float = 0.0) -> Floats:
         return _z_at(self._differences, difference)

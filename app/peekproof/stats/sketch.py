@@ -142,7 +142,7 @@ class Distribution:
         ends = self.buckets.searchsorted([bucket - 2, bucket + 3])
         before, after = np.where(ends, self.through[ends - 1], 0)
         heaped = 2 * (self.through[at] - below) > after - before
-        return np.asarray(low + np.where(heaped, 0.5, part) * (high - low))
+        return np.asarray(low + np.where(heaped, 0.5, part.round(9)) * (high - low))
 
     @property
     def clustered(self) -> bool:
