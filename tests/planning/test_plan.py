@@ -248,3 +248,9 @@ def test_the_monitor_ends_as_the_plan_foresees(method):
         wins, units = wins + (first.verdict == "better"), units + first.units
     assert wins / runs == pytest.approx(plan.power, abs=0.04)
     assert units / runs == pytest.approx(plan.expected_sample_size.at_mde, rel=0.05)
+
+
+def test_a_paired_score_on_another_scale_is_asked_for_its_range():
+    score = mean(baseline=80, sd=10, correlation=0.7)
+    assert "range as the `cap`" in plan_of(score, design="paired").warnings[0]
+    assert not plan_of(score | {"cap": [0, 100]}, design="paired").warnings

@@ -60,6 +60,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"{metric.key!r} has no `correlation`, so the plan counts on no gain from "
                 f"{'pairing' if design.paired else 'its covariate'} and may be larger than needed."
             )
+        if design.paired and _lacks_its_range(metric):
+            found.append(
+                f"If {metric.key!r} is a score that can fail outright, give its range as the "
+                "`cap`, such as [0, 100]. Otherwise small gains may win before a failure is met."
+            )
         if metric.margin and signal.size >= _room_for_harm(metric):
             found.append(
                 f"The guardrail {metric.key!r} guards nothing: from its `baseline`, no treatment "
@@ -86,6 +91,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                     "times, so the power is a rough figure."
                 )
     return found
+
+
+def _lacks_its_range(metric: Metric) -> bool:
+    """Only scores from 0 to 1 are taken for bounded without one."""
+    return metric.sign > 0 and not metric.cap and (metric.baseline or 0) > 1
 
 
 def _room_for_harm(metric: Metric) -> float:
