@@ -62,6 +62,15 @@ def late_turn(good: Law, bad: Law, plans: int) -> Trial:
     return trial
 
 
+def fades(setup: Setup, rng: Generator) -> Measures:
+    """A gain of half the rate for 3,000 units, and then a slight loss for 15,000."""
+    monitor = setup.monitor()
+    list(run(setup, rng, monitor, [rates(0.1, 0.15)], 3000))
+    list(run(setup, rng, monitor, [rates(0.1, 0.095)], 15_000))
+    (doubt,), won = monitor.doubts(), monitor.results()[0].verdict == "better"
+    return {"won": won, "unquestioned": won and not (doubt.drifted or doubt.contradicted)}
+
+
 def guarded(baseline: float, margin: float, **fields: object) -> Fields:
     crash = RATE | {"role": "guardrail", "direction": "decrease", "baseline": baseline}
     loose = SHIFT | {"mde": {"absolute": 2}}
@@ -80,6 +89,7 @@ _CASES = {
         steady_shop(replace(_WEEKS, lift=[0.2 + day / 4 for day in WEEKEND])),
     ),
     "steady-spending": (windowed(3500, MEAN), steady_shop(replace(_WEEKS, lift=0.5, spread=1.2))),
+    "fades": (design(RATE, sample_size=6000), fades),
     "late": (guarded(0.1, 0.04), late_turn(rates(0.1, 0.1), rates(0.1, 0.3), plans=5)),
 }
 CELLS = [Cell(f"turn/{name}", *case, share=0.05) for name, case in _CASES.items()]

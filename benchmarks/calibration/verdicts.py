@@ -256,6 +256,12 @@ CELLS = [
         )
         for chance, size in ((0.02, 100), (0.02, 300), (0.005, 300), (0.1, 100))
     ),
+    Cell(
+        "limit/failures-out-of-100",
+        design(SCORE, design="paired", sample_size=100),
+        no_effect(lambda rng, variant: 100 * rare_failures(0)(rng, variant)),
+        share=0.1,
+    ),
     Cell("scores/judge", design(SCORE, design="paired", sample_size=300), no_effect(judge(0))),
     paired("power-rare-failures", rare_failures(0.025), 0.025),
     paired("power-judge", judge(0.05), 0.05),
