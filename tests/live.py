@@ -5,6 +5,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import count
 
 import msgspec
+import pytest
 from fastapi.testclient import TestClient
 
 from peekproof.audit.export import export
@@ -31,6 +32,9 @@ CRASH = PURCHASE | {
     "direction": "decrease",
     "margin": {"absolute": 0.1},
 }
+
+# For a test of `api` in which the kind of database plays no part.
+on_sqlite = pytest.mark.parametrize("api", ["sqlite"], indirect=True)
 
 _numbers = count()
 

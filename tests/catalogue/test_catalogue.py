@@ -8,7 +8,7 @@ import pytest
 import peekproof
 from peekproof.audit.verify import verify
 from peekproof.errors import InvalidInputError
-from tests.live import Live, at, plan, rate, units
+from tests.live import Live, at, on_sqlite, plan, rate, units
 
 MDE = {"mde": {"relative": 0.1}}
 RATE = {"type": "binary", "window": "none"}
@@ -72,6 +72,7 @@ def test_a_definition_that_nothing_could_use_is_refused(api, key, fields, cause)
     assert api.get(f"/v1/metrics/{key}").status_code == 404
 
 
+@on_sqlite
 def test_the_latest_five_controls_are_pooled(api, name):
     rng = np.random.default_rng(1)
     arms = [rng.normal(10 + at, 2 + at, 120 + 40 * at) for at in range(6)]
@@ -83,6 +84,7 @@ def test_the_latest_five_controls_are_pooled(api, name):
     assert learnt["sd"] == pytest.approx(variance**0.5)
 
 
+@on_sqlite
 def test_only_ended_windows_teach(api, name):
     funnel = {"type": "funnel", "steps": [f"{name}-cart", name], "window": "P1W", "delay": "P1D"}
     live, now = Live(api, {"key": name} | funnel), datetime.now(UTC)
@@ -113,6 +115,7 @@ def test_a_late_value_changes_what_was_learnt(api, name):
     assert entry(api, name)["baseline"] == pytest.approx(0.205)
 
 
+@on_sqlite
 def test_what_could_mislead_teaches_nothing(api, name):
     sound = ran(api, name, rate(0.2, 200))
     others = rate(0.5, 300)
@@ -129,6 +132,7 @@ def test_what_could_mislead_teaches_nothing(api, name):
     assert (learnt["baseline"], learnt["sd"]) == (pytest.approx(0.2), None)
 
 
+@on_sqlite
 def test_use_and_an_mde_are_a_whole_metric(api, name):
     define(api, name, **RATE, direction="decrease")
     refused = api.post("/v1/plans", json=using(name)).json()["detail"]
@@ -144,6 +148,7 @@ def test_use_and_an_mde_are_a_whole_metric(api, name):
     assert peekproof.plan(registered["registration"]).sample_size == expected["sample_size"]
 
 
+@on_sqlite
 def test_other_fields_override_and_take_the_figures_of_what_they_measure(api, name):
     define(api, name, **MEAN, cap=[0, 9], baseline=4, sd=2, margin={"absolute": 1}, **MDE)
     ran(api, name, [5, 15] * 100, MEAN)
@@ -161,6 +166,7 @@ def test_other_fields_override_and_take_the_figures_of_what_they_measure(api, na
     assert (guard["margin"], guard["mde"]) == ({"absolute": 1}, None)
 
 
+@on_sqlite
 def test_a_retry_gets_the_plan_that_was_registered(api, name):
     define(api, name, **RATE)
     ran(api, name, rate(0.2, 200))
@@ -183,6 +189,7 @@ def test_a_retry_gets_the_plan_that_was_registered(api, name):
     verify(api.get(f"{path}/log").content.splitlines())
 
 
+@on_sqlite
 def test_a_replacement_takes_todays_catalogue(api, name):
     define(api, name, **RATE, baseline=0.2)
     body = using(name)

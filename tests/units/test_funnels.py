@@ -9,7 +9,7 @@ import peekproof
 from peekproof.audit.verify import verify
 from peekproof.cli.main import cli
 from peekproof.errors import InvalidInputError
-from tests.live import START, Live, at, health, plan
+from tests.live import START, Live, at, health, on_sqlite, plan
 from tests.web.test_pages import charts_of, page_of
 
 STEPS = ["view", "cart", "paid"]
@@ -71,6 +71,7 @@ def events(log):
     ]
 
 
+@on_sqlite
 def test_events_count_in_any_order_and_batches(api, log):
     live, sent = Live(api, *METRICS), events(log)
     for start in range(0, len(sent), 300):
@@ -112,6 +113,7 @@ def test_an_imported_file_gives_the_same(server, log, tmp_path):
     assert "step 2: cart" in shown
 
 
+@on_sqlite
 def test_segment_follows_a_visitor_who_signs_in_between_steps(api, log):
     live = Live(api, *METRICS)
 
