@@ -15,3 +15,4 @@ def upgrade() -> None:
         sa.Column("linked_at", sa.BigInteger, nullable=False),
         sqlite_with_rowid=False,
     )
+    op.create_index("ix_aliases_linked_at", "aliases", ["linked_at"])

@@ -15,11 +15,13 @@ from peekproof.files.json_events import read_json_events
 from peekproof.planning.plan import freeze
 from peekproof.service import linking
 from peekproof.service.recorder import Job
-from peekproof.store import memberships, tables
+from peekproof.store import aliases, memberships, tables
 from peekproof.timing import DAY, to_micros
+from peekproof.units.intake import unit_key
 from peekproof.units.links import MOST_IDS, TAKEN, TOO_MANY, Alias, join
 from peekproof.units.records import Fate
 from tests.live import PURCHASE, REVENUE, START, Rig, at, health, plan
+from tests.service.test_restore import dump, restore
 from tests.service.test_sharing import DAILY, order, revenue, rows, share
 
 VARIANTS = ("control", "green")
@@ -152,14 +154,14 @@ def test_what_came_with_a_link_is_no_covariate_and_no_segment(register, key):
 
 
 @pytest.mark.parametrize("road", ["before the plan", "shared", "own"])
-def test_history_passes_only_over_links_that_are_older_than_the_exposure(register, key, road):
+def test_history_passes_only_over_links_that_are_older_than_the_exposure(database, key, road):
     """A lead became a user long ago. The laptop is linked in time, and the phone is not."""
-    earlier = register(DAILY)
+    earlier = Rig.register(database, DAILY)
     user, lead, laptop, phone = ids = [f"{key}-{n}" for n in range(4)]
     orders = [order(id, 1, 2**n, days=1) for n, id in enumerate(ids)]
     if road == "before the plan":
         share(earlier, orders, [earlier])
-    rigs = {exposed: register(DAILY, day=2) for exposed in (laptop, phone)}
+    rigs = {exposed: Rig.register(database, DAILY, day=2) for exposed in (laptop, phone)}
     for rig in rigs.values():
         rig.send(orders if road == "own" else [])
     if road == "shared":
@@ -213,6 +215,25 @@ def test_a_contradiction_of_a_value_that_was_handed_over_verifies(register, key)
     assert rig.send([order(user, amount=6)]) == ["conflict"]
     assert revenue(rig) == 5
     assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+def test_a_process_knows_every_link_despite_clocks_erasures_and_restores(database, monkeypatch):
+    monkeypatch.setattr(aliases, "_PAGE", 3)
+    random, rig, linked = Random(0), Rig.register(database, DAILY), aliases.Linked()
+    keys, backup = [unit_key(n) for n in range(30)], dump(database)
+    for step in range(60):
+        rig.clock.set(seconds=random.randrange(3))
+        if step % 20 == 5:
+            backup = dump(database)
+        elif step % 20 == 15:
+            restore(database, backup)
+        elif step % 3 == 0:
+            with database.write() as connection:
+                aliases.erase(connection, aliases.ids_of(connection, random.choice(keys)))
+        link(rig, *(random.sample(range(30), 2) for _ in range(random.choice([1, 1, 3]))))
+        with database.read() as connection:
+            for key in keys[step % 5 :: 5]:
+                assert linked.persons_of(connection, [key]) == aliases.persons_of(connection, [key])
 
 
 def test_a_link_and_an_exposure_that_race_find_each_other(database):

@@ -112,7 +112,8 @@ def record(
         if memberships.catch_up(connection, experiments):
             return []
         fates, grown = _join(connection, links)
-        times = aliases.times_of(connection, grown) | link_times(links, fates, recorder.clock())
+        now = aliases.next_time(connection, recorder.clock())
+        times = aliases.times_of(connection, grown) | link_times(links, fates, now)
         aliases.save(connection, set(grown.values()), times)
         numbers, known = defaultdict[Experiment, set[int]](set), defaultdict(set)
         for key, units in memberships.units_of(connection, sorted(grown)).items():

@@ -38,7 +38,7 @@ from peekproof.units.commands import Archive, Command, Erase, Events, Heard
 from peekproof.units.history import is_current
 from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
-from peekproof.units.links import Persons, with_other_ids
+from peekproof.units.links import with_other_ids
 from peekproof.units.records import Fate, Head, Unit
 from peekproof.units.shared import history_sources
 
@@ -84,7 +84,7 @@ class Recorder:
         self.database = database
         self.clock = clock
         self._units = units.UnitStore(writes=True)
-        self._has_links = False
+        self._linked = aliases.Linked()
 
     def register(
         self, registration: Registration, plan: Plan, rule: Rule, request: str = ""
@@ -133,7 +133,8 @@ class Recorder:
             wanted.setdefault(job.experiment, []).extend(job.keys)
         rows = sum(job.size for job in jobs)
         with self.writing(wanted, rows, "shared" if shares else "own") as connection:
-            persons = self._persons(connection, wanted, shares)
+            senders = (sent.person for job in shares for sent in job.sent)
+            persons = self._linked.persons_of(connection, chain(*wanted.values(), senders))
             if persons:
                 wanted = {e: with_other_ids(persons, keys) for e, keys in wanted.items()}
             # Outcomes go first, so that this transaction's exposures find them stored.
@@ -265,15 +266,6 @@ class Recorder:
             if journal.snapshot_seq(stored.connection, experiment.id) == folded.before.seq < seq:
                 transaction.keep(work, folded, seq)
                 journal.save_heads(transaction.writes, [row])
-
-    def _persons(
-        self, connection: Connection, wanted: Mapping[Experiment, list[bytes]], shares: list[Shares]
-    ) -> Persons:
-        """Of the ids that the jobs name. Until there is a link, no id is looked up."""
-        self._has_links = self._has_links or aliases.exist(connection)
-        senders = (sent.person for job in shares for sent in job.sent)
-        keys = chain(*wanted.values(), senders)
-        return aliases.persons_of(connection, keys) if self._has_links else {}
 
     @contextmanager
     def _work(

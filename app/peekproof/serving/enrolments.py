@@ -18,11 +18,11 @@ class Enrolments:
     """For one thread. The writer's directories change under its locks, so this has its own."""
 
     def __init__(self, database: Database) -> None:
-        self._database, self._units = database, UnitStore()
+        self._database, self._units, self._linked = database, UnitStore(), aliases.Linked()
 
     def find(self, lookups: list[Lookup]) -> Variants:
         with self._database.read() as connection:
-            persons = aliases.persons_of(connection, (key for _, key in lookups))
+            persons = self._linked.persons_of(connection, (key for _, key in lookups))
             keys = defaultdict[int, list[bytes]](list)
             for experiments, key in lookups:
                 for experiment in experiments:

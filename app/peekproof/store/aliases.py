@@ -1,19 +1,56 @@
-"""The links between ids. Each row is found by its own id, so the table needs no other index."""
+"""The links between ids."""
 
 from collections.abc import Iterable
 from typing import Any
 
-from sqlalchemy import Connection, delete
+from sqlalchemy import Connection, delete, func, select
 
 from peekproof.store import bulk, driver
 from peekproof.store.tables import aliases
 from peekproof.units.links import LinkTimes, Person
 
 _KEY_BYTES = 16
+_PAGE = 2000
 
 
-def exist(connection: Connection) -> bool:
-    return bool(driver.run(connection, "SELECT 1 FROM aliases LIMIT 1"))
+class Linked:
+    """Finds people, and spares the ids that have no link a look-up. For one thread.
+
+    It keeps a bit for the first bytes of each linked id, and follows the table in order of time.
+    """
+
+    def __init__(self) -> None:
+        self._bits = bytearray()
+        self._newest: tuple[int, bytes] | None = None
+
+    def persons_of(self, connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Person]:
+        if self._follow(connection):
+            bits = self._bits
+            keys = [k for k in keys if bits[int.from_bytes(k[:3])] >> k[3] % 8 & 1] if bits else ()
+        return persons_of(connection, keys)
+
+    def _follow(self, connection: Connection) -> bool:
+        """Reads a page of new links. Returns whether that was all of them."""
+        since = self._newest[0] if self._newest else 1
+        rows = driver.run(
+            connection,
+            f"SELECT linked_at, id, ids FROM aliases WHERE linked_at >= {since} "
+            f"ORDER BY linked_at LIMIT {_PAGE}",
+        )
+        if self._newest and not (rows and rows[0][:2] == self._newest):
+            # It was erased or lost in a restore, so an earlier time may have been given out again.
+            self._newest = None
+            return False
+        for time, was, unit in rows:
+            self._bits, self._newest = self._bits or bytearray(2**24), (time, was)
+            for key in (was, unit):
+                self._bits[int.from_bytes(key[:3])] |= 1 << key[3] % 8
+        return len(rows) < _PAGE
+
+
+def next_time(connection: Connection, now: int) -> int:
+    """Under the lock of links. `Linked` needs their times to rise, whatever the clocks say."""
+    return max(now, (connection.scalar(select(func.max(aliases.c.linked_at))) or 0) + 1)
 
 
 def persons_of(connection: Connection, keys: Iterable[bytes]) -> dict[bytes, Person]:

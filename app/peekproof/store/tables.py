@@ -152,7 +152,7 @@ aliases = Table(
     metadata,
     Column("id", LargeBinary, primary_key=True),
     Column("ids", LargeBinary, nullable=False),
-    Column("linked_at", BigInteger, nullable=False),
+    Column("linked_at", BigInteger, nullable=False, index=True),
     sqlite_with_rowid=False,
 )
 

@@ -67,7 +67,9 @@ def join(persons: dict[bytes, Person], link: Link) -> Fate | str:
 
 
 def link_times(links: Iterable[Link], fates: Iterable[Fate | str], now: int) -> dict[bytes, int]:
-    return {was: now for (_, was), fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED}
+    """A time of its own for each that was accepted."""
+    new = (was for (_, was), fate in zip(links, fates, strict=True) if fate is Fate.ACCEPTED)
+    return {was: time for time, was in enumerate(new, now)}
 
 
 def joined_at(person: Person, times: LinkTimes, one: bytes, other: bytes) -> int:
