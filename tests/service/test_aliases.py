@@ -7,6 +7,7 @@ from random import Random
 import msgspec
 import pytest
 
+import peekproof
 from peekproof.audit.verify import verify
 from peekproof.design.registration import Registration
 from peekproof.engine.engine import Engine
@@ -124,6 +125,50 @@ def test_so_does_an_engine_in_memory(seed):
         engine.send(experiment.intake.read(read_json_events(sent), now), now)
     engine.advance(now + 30 * DAY)
     assert totals(engine.status.model_dump(mode="json")) == truth
+
+
+@pytest.mark.parametrize(
+    "metric",
+    [
+        {"type": "mean", "field": "paid", "delay": "PT2H"},
+        {"type": "quantile", "field": "paid", "quantile": 0.5},
+        {"type": "funnel", "steps": ["cart", "paid"]},
+    ],
+    ids=lambda metric: metric["type"],
+)
+def test_signing_in_changes_no_figure_though_green_causes_it(metric):
+    """Against the same people with one id each. Green signs in more of them, and the keener."""
+    random, links, linked, single = Random(0), [], [], []
+    for n in range(200):
+        green, keen = random.randrange(2), random.random()
+        visitor = user = f"visitor-{n}"
+        seen = exposure(visitor, VARIANTS[green], seconds=n + 10)
+        if keen > (0.7, 0.4)[green]:
+            links.append({"unit": (user := f"user-{n}"), "was": visitor})
+            linked.append(seen | {"unit": user, "time": at(hours=2)})
+        cart = {"unit": visitor, "id": "cart", "time": at(hours=1), "values": {"cart": 1}}
+        paid = {"unit": visitor, "id": "paid", "time": at(hours=3), "values": {"paid": n + 1}}
+        both = [seen, cart] if "steps" in metric else [seen]
+        bought = random.random() < keen
+        single += both + [paid] * bought
+        linked += both + [paid | {"unit": user}] * bought
+    random.shuffle(linked)
+    design = plan({"key": "outcome", "window": "P1D"} | metric)
+    one, two = peekproof.Experiment(design), peekproof.Experiment(design)
+    one.send(single)
+    for part in (0, 1):
+        two.send(linked[part::2])
+        two.link(links[part::2])
+    for test in (one, two):
+        test.settle()
+    (wanted,), (found,) = one.status.results, two.status.results
+    assert one.status.units == two.status.units
+    assert min(wanted.control.mean, wanted.treatment.mean) > 0
+    for arm in ("control", "treatment"):
+        own, other = getattr(found, arm), getattr(wanted, arm)
+        assert (own.n, own.mean, own.variance) == pytest.approx(
+            (other.n, other.mean, other.variance)
+        )
 
 
 def test_a_shared_device_joins_no_two_users_and_a_chain_has_an_end():
