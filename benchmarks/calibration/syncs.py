@@ -12,7 +12,7 @@ from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.shops import AT_ONCE, MONDAY, QUICK, Shop
 from benchmarks.calibration.trials import Measures, Setup, Trial, judge
 from benchmarks.calibration.verdicts import design
-from peekproof.integrations.warehouse.statements import summarise
+from peekproof.integrations.warehouse.summary import summarise
 from peekproof.looks.feed import Feed
 from peekproof.timing import DAY, SECOND, from_micros
 from peekproof.units.outcomes import NO_OUTCOMES
@@ -36,7 +36,8 @@ def synced(shop: Shop, window: int) -> Trial:
                 database.executemany("INSERT INTO units VALUES (?, ?, ?)", rows)
             for cut in range(MONDAY + 3 * DAY, int(trade.exposed_at[-1]) + DAY, 3 * DAY):
                 query = _QUERY.format(now=(cut + window) // SECOND)
-                sent = summarise(f"sqlite:///{path}", query, setup.registration, from_micros(cut))
+                cutoffs = {metric.key: from_micros(cut) for metric in setup.registration.metrics}
+                sent = summarise(f"sqlite:///{path}", query, setup.registration, cutoffs)
                 monitor.replace_totals(sent.totals)
                 records += monitor.observe(Feed([NO_OUTCOMES], np.ones(1, bool), np.array([cut])))
         return judge(records)

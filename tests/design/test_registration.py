@@ -4,6 +4,8 @@ from pydantic import ValidationError
 from peekproof.design.registration import Registration
 from tests.live import BASKET, CRASH, PURCHASE, REVENUE, plan
 
+WEEK = PURCHASE | {"window": "P7D"}
+
 
 def fingerprint(*metrics, **fields):
     return Registration.model_validate(plan(*metrics, key="k", **fields)).fingerprint
@@ -64,7 +66,13 @@ REFUSALS = [
     (plan(PURCHASE | {"window": "P1D"}, design="paired"), "paired"),
     (plan(BASKET, design="paired"), "paired"),
     (plan(design="paired", weights=[2, 1]), "equal weights"),
-    (plan(PURCHASE | {"window": "P1D"}, source="totals"), "totals are final"),
+    (plan(WEEK | {"covariate": "history"}, source="totals"), 'no stored "history"'),
+    (plan(WEEK | {"track": {"event": "Paid"}}, source="totals"), "no `track`"),
+    (
+        plan(WEEK, WEEK | {"key": "later", "field": "purchase", "delay": "P7D"}, source="totals"),
+        "both read the query's column 'purchase'",
+    ),
+    (plan(PURCHASE | {"queried": {"window": "P1D"}}), "only totals have `queried`"),
     (plan(source="totals", design="paired"), "send events"),
 ]
 

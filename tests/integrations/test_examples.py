@@ -69,7 +69,7 @@ def test_the_sync_example(server, key, engine, request, tmp_path):
     query = tmp_path / "pricing.sql"
     query.write_text(examples("sql")[0])
 
-    command = ("sync", key, "--url", url, "--sql", query, "--window", "P7D")
+    command = ("sync", key, "--url", url, "--sql", query)
     first = server.run(*command)
     assert first.stdout.startswith("Sent the totals of 2,000 units.\nVerdict: better."), (
         first.stderr
@@ -79,5 +79,4 @@ def test_the_sync_example(server, key, engine, request, tmp_path):
     assert means == pytest.approx([0.1, 0.3, 2.5, 7.5])
     if engine == "postgresql":
         assert "no look was taken" in server.run(*command).stdout
-        assert "--window" in server.run(*command[:-2]).stderr
         assert status(server.client, f"/v1/experiments/{key}") == found

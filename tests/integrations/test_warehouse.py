@@ -11,7 +11,7 @@ from peekproof.design.registration import Registration
 from peekproof.errors import InvalidInputError, UnavailableError
 from peekproof.integrations.warehouse import statements
 from peekproof.integrations.warehouse.dialects import dialect_of
-from peekproof.integrations.warehouse.statements import summarise
+from peekproof.integrations.warehouse.summary import summarise
 
 PLAN = Registration(
     key="checkout",
@@ -163,7 +163,7 @@ def test_units_whose_window_is_open_are_left_out(url, kind, ended, still_open):
                 zip((5, "NULL"), map(str.format, kinds, times), strict=True)
             )
         )
-        return summarise(url, query, PLAN, datetime(2026, 3, 5, 12, tzinfo=UTC))
+        return summarise(url, query, PLAN, {"revenue": datetime(2026, 3, 5, 12, tzinfo=UTC)})
 
     control = summary(repr(ended), repr(still_open)).totals["revenue"]["control"]
     assert (control.n, control.mean) == (1, 5)

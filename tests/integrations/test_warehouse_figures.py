@@ -9,7 +9,7 @@ import sqlalchemy as sa
 import peekproof
 from peekproof.design.registration import Registration
 from peekproof.errors import InvalidInputError
-from peekproof.integrations.warehouse.statements import summarise
+from peekproof.integrations.warehouse.summary import summarise
 
 RATIO = {"type": "ratio", "numerator": "paid", "denominator": "orders"}
 METRICS = {
@@ -21,6 +21,9 @@ METRICS = {
     "steady": RATIO | {"covariate": "paid_before", "denominator_covariate": "orders_before"},
     "far": {"type": "mean", "covariate": "joined"},
     "price": {"type": "mean"},
+    "known": {"type": "mean", "field": "paid", "covariate": ["paid_before", "regular", "plan"]},
+    "placed": {"type": "binary", "field": "bought", "covariate": "platform"},
+    "typical": RATIO | {"covariate": ["orders_before", "platform"]},
 }
 PLAN = {
     "key": "shop",
@@ -143,6 +146,18 @@ def test_a_ratio_and_a_covariate_agree_with_numpy(url):
         adjusted = paid - slope * (column("paid_before", variant) - before.mean())
         arm = getattr(found["spend"], side)
         assert (arm.mean, arm.variance) == pytest.approx((adjusted.mean(), adjusted.var(ddof=1)))
+
+
+def test_more_sums_than_one_statement_can_hold(url):
+    extras = [f"x{n}" for n in range(40)]
+    columns = ", ".join(f"unit % {n + 2} AS {name}" for n, name in enumerate(extras))
+    metrics = [
+        {"key": f"m{n}", "window": "none", "covariate": extras[n::4], **RATIO} for n in range(4)
+    ]
+    plan = Registration.model_validate(TOTALS | {"metrics": metrics, "segments": {}})
+    totals = summarise(url, f"SELECT *, {columns} FROM units WHERE unit < 30", plan).totals
+    assert [len(arms["red"].sums) for arms in totals.values()] == [454] * 4
+    assert totals["m3"]["red"].sums["x39"] == sum(range(2, 30, 3))
 
 
 @pytest.mark.parametrize(

@@ -19,7 +19,7 @@ _EXAMPLES = [{"type": "binary", "window": "P7D", "description": "Bought within a
 _FIELDS: dict[str, Any] = {
     name: (field.annotation, field)
     for name, field in Metric.model_fields.items()
-    if name not in ("key", "use", "copied")
+    if name not in ("key", "use", "copied", "queried")
 }
 MetricDefinition = create_model(
     "MetricDefinition",

@@ -163,6 +163,7 @@ def as_registered(body: Any, registration: Design) -> Any:
         key = sent.get("key", sent["use"])
         metric = earlier.get((sent["use"], key)) if isinstance(key, str) else None
         fields = metric.model_dump(mode="json") if metric else {}
+        fields |= fields.get("queried", {})
         return {name: fields.get(name) for name in fields.get("copied", ())}
 
     return _with_copies(body, copies)

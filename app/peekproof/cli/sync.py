@@ -3,12 +3,15 @@
 import sys
 from datetime import UTC, datetime
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
 from peekproof.cli.client import Client, Server, experiment_path
 from peekproof.errors import ConflictError, InvalidInputError
+
+if TYPE_CHECKING:
+    from peekproof.design.registration import Registration
 
 
 def sync(
@@ -28,8 +31,9 @@ def sync(
     window: Annotated[
         str | None,
         typer.Option(
-            help="How long a unit's values take, such as P7D: units exposed more recently than "
-            "that, plus the plan's grace, are left out. Or none, if every row is final."
+            help="For metrics registered with no window, how long a unit's values take, such as "
+            "P7D: units exposed more recently than that, plus the plan's grace, are left out. Or "
+            "none, if every row is final."
         ),
     ] = None,
     confirm: Annotated[
@@ -38,10 +42,8 @@ def sync(
     server: Server = None,
 ) -> None:
     """Add up a query inside your warehouse, and send the totals."""
-    from peekproof.design.fields import check_duration, duration_micros
     from peekproof.engine.experiment import Registered
-    from peekproof.integrations.warehouse.statements import summarise
-    from peekproof.timing import MICROSECOND
+    from peekproof.integrations.warehouse.summary import summarise
 
     try:
         query = sql.read_text("utf-8-sig")
@@ -54,15 +56,9 @@ def sync(
     if registered.state != "running":
         raise ConflictError(f"{key!r} is {registered.state}, so it takes no more totals.")
 
-    exposed_before = None
-    if window and window != "none":
-        try:
-            waits = check_duration(window), registered.registration.grace
-        except ValueError as error:
-            raise InvalidInputError(f"For --window, {error}.") from None
-        exposed_before = datetime.now(UTC) - sum(map(duration_micros, waits)) * MICROSECOND
-    summary = summarise(url, query, registered.registration, exposed_before)
-    if not window:
+    cutoffs = _cutoffs(registered.registration, window)
+    summary = summarise(url, query, registered.registration, cutoffs)
+    if not window and summary.totals.keys() - cutoffs.keys():
         advice = (
             "Values that still grow give false verdicts: give --window P7D, say, to leave out the "
             "units whose `exposed_at` is too recent, or --window none if every row is final."
@@ -77,8 +73,27 @@ def sync(
         for metric, arms in summary.totals.items()
     }
     receipt = client.request("POST", f"{path}/totals", json={"totals": totals, "confirm": confirm})
-    units = sum(arm.n for arm in next(iter(summary.totals.values())).values())
+    units = max(sum(arm.n for arm in arms.values()) for arms in summary.totals.values())
     news = "" if receipt["added_units"] else " None is new, so no look was taken."
     print(f"Sent the totals of {units:,} units.{news}")
     status = client.request("GET", f"{path}/status")
     print(f"Verdict: {status['verdict']}. {status['summary']}")
+
+
+def _cutoffs(registration: "Registration", window: str | None) -> dict[str, datetime]:
+    """Each metric waits for the longer of its own window and the one given."""
+    from peekproof.design.fields import check_duration, duration_micros
+    from peekproof.timing import MICROSECOND
+
+    if window == "none":
+        return {}
+    try:
+        given = duration_micros(check_duration(window)) if window else 0
+    except ValueError as error:
+        raise InvalidInputError(f"For --window, {error}.") from None
+    settled = datetime.now(UTC) - duration_micros(registration.grace) * MICROSECOND
+    return {
+        metric.key: settled - max(given, metric.queried.end if metric.queried else 0) * MICROSECOND
+        for metric in registration.metrics
+        if window or metric.queried
+    }

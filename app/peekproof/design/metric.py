@@ -101,6 +101,21 @@ def _check_type(name: str) -> str:
     return name
 
 
+class QueriedWindow(Strict):
+    """The window that a warehouse's query applies."""
+
+    window: Annotated[Duration, AfterValidator(_check_window)]
+    delay: Duration | None = None
+
+    @property
+    def end(self) -> int:
+        return sum(self.times.values())
+
+    @property
+    def times(self) -> dict[str, int]:
+        return {name: duration_micros(text) if text else 0 for name, text in self}
+
+
 class Metric(Strict):
     key: Name
     type: Annotated[str, Field(json_schema_extra={"enum": [*TYPES]}), AfterValidator(_check_type)]
@@ -109,6 +124,8 @@ class Metric(Strict):
     exposure. Or `none`: you send one final value for every unit, zeros too."""
     delay: Duration | None = Field(default=None, exclude_if=lambda delay: delay is None)
     """The window starts this long after the exposure."""
+    queried: QueriedWindow | None = Field(default=None, exclude_if=lambda window: window is None)
+    """Totals come final, so the service moves their `window` and `delay` here, for `sync`."""
     field: Name | None = None
     """The event value that it reads; its own key by default."""
     numerator: Name | None = None
@@ -204,6 +221,12 @@ class Metric(Strict):
         return list(self.adjusters.values)
 
     @property
+    def covariate_levels(self) -> list[tuple[str, str]]:
+        """The segments' levels that it reads as covariates, by name."""
+        segments = list(self._segments.items())
+        return [(segments[at][0], segments[at][1][level]) for at, level in self.adjusters.levels]
+
+    @property
     def always_adjusts(self) -> bool:
         """An earlier release's metric uses its covariate even where that does not help."""
         return self._names_only
@@ -250,7 +273,8 @@ class Metric(Strict):
     def measure(self) -> dict[str, Any]:
         """Equal for metrics that give every unit the same value."""
         times = {"window": self.window_micros, "delay": self.delay_micros}
-        return self.model_dump(exclude=_BESIDE_THE_MEASURE) | times
+        fields = self.model_dump(exclude=_BESIDE_THE_MEASURE | {"queried"})
+        return fields | (self.queried.times if self.queried else times)
 
     @property
     def sign(self) -> int:

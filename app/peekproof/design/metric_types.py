@@ -173,6 +173,7 @@ class Funnel(MetricType):
 
     name = "funnel"
     fields = ("steps", "step_events", "covariate")
+    designs = ("independent", "totals")
     binary = has_history = True
 
     @classmethod
@@ -180,7 +181,7 @@ class Funnel(MetricType):
         steps, events = metric.steps, metric.step_events
         if not steps:
             raise ValueError("a funnel needs `steps`")
-        if metric.window == "none":
+        if metric.window == "none" and not metric.queried:
             raise ValueError("a funnel's steps are ordered by their times: give a `window`")
         if events and len(events) != len(steps):
             raise ValueError("give one of `step_events` for each of the `steps`")

@@ -26,7 +26,7 @@ from peekproof.design.fields import (
 )
 from peekproof.design.metric import Metric, QuantileCap
 from peekproof.design.reach import Audience, Layer, Notes, Share, Tags
-from peekproof.design.summable import check_summable
+from peekproof.design.summable import as_summed, check_summable
 from peekproof.design.use import WholeMetric
 from peekproof.timing import WEEK
 
@@ -183,6 +183,14 @@ class Design(Strict):
     def windowed(self) -> bool:
         return any(metric.window != "none" for metric in self.metrics)
 
+    @model_validator(mode="before")
+    @classmethod
+    def _leaves_windows_to_the_query(cls, body: Any) -> Any:
+        totals = isinstance(body, dict) and body.get("source") == "totals"
+        if totals and isinstance(metrics := body.get("metrics"), list):
+            return body | {"metrics": [as_summed(metric) for metric in metrics]}
+        return body
+
     @model_validator(mode="after")
     def _has_sound_variants(self) -> Self:
         _require_distinct("variants", self.variants)
@@ -250,8 +258,9 @@ class Design(Strict):
         if self.source == "totals":
             if self.paired:
                 raise ValueError("totals cannot carry a paired design: send events")
-            for metric in self.metrics:
-                check_summable(metric)
+            check_summable(self.metrics)
+        elif any(metric.queried for metric in self.metrics):
+            raise ValueError("only totals have `queried`: give its `window` to the metric")
         return self
 
 

@@ -1,5 +1,7 @@
 """How far the units of a funnel have come."""
 
+from typing import Any
+
 from peekproof.looks.results import Observed, Result, StepShares
 from peekproof.units.layout import Layout
 from peekproof.units.records import Head
@@ -10,7 +12,15 @@ def with_steps(results: list[Result], layout: Layout, head: Head) -> list[Result
     metrics = {metric.key: (at, metric) for at, metric in enumerate(layout.registration.metrics)}
     for result in results:
         position, metric = metrics[result.metric]
-        if metric.steps and result.so_far:
+        if metric.steps and result.so_far and (posted := head.totals.get(metric.key)):
+            pair = posted[layout.registration.variants[0]], posted[result.variant]
+            result.steps = [
+                StepShares(
+                    step=step, control=_posted(pair[0], step), treatment=_posted(pair[1], step)
+                )
+                for step in metric.steps
+            ]
+        elif metric.steps and result.so_far:
             depths = head.depths.get(position, {})
             control, treatment = depths.get(0, {}), depths.get(layout.variants[result.variant], {})
             result.steps = [
@@ -22,6 +32,10 @@ def with_steps(results: list[Result], layout: Layout, head: Head) -> list[Result
                 for depth, step in enumerate(metric.steps, 1)
             ]
     return results
+
+
+def _posted(arm: dict[str, Any], step: str) -> Observed:
+    return Observed(n=arm["n"], mean=arm["steps"][step] / arm["n"] if arm["n"] else None)
 
 
 def _share(units_by_depth: dict[int, int], least: int, exposed: int) -> Observed:

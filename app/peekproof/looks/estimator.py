@@ -282,7 +282,7 @@ def estimator_of(
     """`bounded` says whether paired scores are tested within their range."""
     if bounded and registration.paired and not metric.is_rate:
         return PairedScore(registration, metric, sample_size)
-    if registration.kind == "totals" and len(metric.outcomes + metric.covariates) > 1:
+    if registration.kind == "totals" and len(metric.outcomes) + metric.adjusters.columns > 1:
         return IndependentMean(registration, metric, sample_size)
     kinds = _RATES if metric.is_rate else _MEANS
     return kinds[registration.kind](registration, metric, sample_size)

@@ -84,3 +84,5 @@ class ArmTotals(GroupTotals):
     """By segment, then by level. A level that is left out has no units."""
     capped: Annotated[int, Field(ge=0)] | None = _if_given()
     """For a metric with a `cap`, how many units' values were clipped to it."""
+    steps: dict[Name, Annotated[int, Field(ge=0)]] | None = _if_given()
+    """For a funnel, how many units took each step, after those before it."""

@@ -47,7 +47,7 @@ def counts_of(totals: dict[str, dict[str, Any]]) -> dict[str, dict[str, Any]]:
     """All that must be `known` of a post when the next one comes."""
     return {
         metric: {
-            variant: {name: arm[name] for name in ("n", "capped") if name in arm}
+            variant: {name: arm[name] for name in ("n", "capped", "steps") if name in arm}
             for variant, arm in arms.items()
         }
         for metric, arms in totals.items()
@@ -73,9 +73,12 @@ def one_unit(registration: Registration, metric: Metric) -> dict[str, Any]:
         }
         group = {"n": 1, "sums": sums}
     segments = {name: {levels[0]: group} for name, levels in registration.segments.items()}
-    return (
-        group | ({"segments": segments} if segments else {}) | ({"capped": 0} if metric.cap else {})
-    )
+    extras = {
+        "segments": segments or None,
+        "capped": 0 if metric.cap else None,
+        "steps": dict.fromkeys(metric.steps or (), 0) or None,
+    }
+    return group | {name: extra for name, extra in extras.items() if extra is not None}
 
 
 def question(
@@ -169,6 +172,8 @@ def _flaws(
     """Each with its place within the variant's totals."""
     if flaw := _flaw_in_counts(metric, arm, count_before) or _flaw(metric, arm):
         yield "", flaw
+    elif flaw := _flaw_in_steps(metric, arm):
+        yield ".steps", flaw
     given, registered = arm.segments or {}, registration.segments
     if (arm.n or given) and given.keys() != registered.keys():
         yield ".segments", f"Give exactly the registered segments: {list(registered)}."
@@ -200,6 +205,19 @@ def _flaw_in_counts(metric: Metric, arm: ArmTotals, count_before: int) -> str | 
     return None
 
 
+def _flaw_in_steps(metric: Metric, arm: ArmTotals) -> str | None:
+    if not (metric.steps and (arm.n or arm.steps)):
+        return "Only a funnel has `steps`." if arm.steps else None
+    if not arm.steps or arm.steps.keys() != set(metric.steps):
+        return f"Give how many units took each of {metric.steps}, after the steps before it."
+    counts = [arm.n, *(arm.steps[step] for step in metric.steps)]
+    if counts != sorted(counts, reverse=True):
+        return "A step cannot have more units than the one before it, or than `n`."
+    if abs(counts[-1] - arm.n * (described(arm, metric.steps[-1]).mean or 0)) > 0.5:
+        return "A funnel's mean is its last step's units divided by `n`. Send every digit."
+    return None
+
+
 def _flaw(metric: Metric, group: GroupTotals) -> str | None:
     names = summed_values(metric)
     if group.sums is not None:
@@ -216,13 +234,13 @@ def _flaw(metric: Metric, group: GroupTotals) -> str | None:
     own, (low, high) = described(group, names[0]), metric.limits
     mean = own.mean or 0.0
     slack = _ROUNDING * abs(mean) if metric.cap or group.shift else 0
-    if metric.type == "binary" and not -slack <= mean <= 1 + slack:
+    if metric.is_binary and not -slack <= mean <= 1 + slack:
         return f"A rate lies between 0 and 1, but the mean is {mean:g}."
     if group.n and not low - slack <= mean <= high + slack:
         return f"The mean of {names[0]!r} is {mean:g}, which is outside the metric's `cap`."
     if metric.type == "mean" and own.variance is None and group.n > 1:
         return "A mean metric needs its `variance`."
-    if metric.type == "binary" and group.sums and group.n:
+    if metric.is_binary and group.sums and group.n:
         spread = (own.variance or 0) * (group.n - 1) / group.n
         if not isclose(spread, mean * (1 - mean), abs_tol=_ROUNDING):
             return f"{names[0]!r} is binary, but these are not the sums of 0s and 1s."
@@ -237,7 +255,7 @@ def _too_rounded(metric: Metric, groups: Sequence[GroupTotals]) -> bool:
         isclose(n * mean, round(n * mean), rel_tol=1e-13) for n, mean, _ in arms
     ):
         return False
-    binary = metric.type == "binary"
+    binary = metric.is_binary
     variances = [(mean * (1 - mean) if binary else variance) / n for n, mean, variance in arms]
     error = sqrt(sum(sorted(variances)[:2]))
     digit = min(10.0 ** int(Decimal(repr(mean)).as_tuple().exponent) for _, mean, _ in arms)

@@ -7,7 +7,7 @@ from typing import Any, Literal
 import sqlalchemy as sa
 
 from peekproof.design.metric import Metric
-from peekproof.design.summable import summed_values
+from peekproof.design.summable import outcome_columns, summed_values
 from peekproof.integrations.warehouse.dialects import Dialect
 
 
@@ -16,33 +16,50 @@ class Value:
     """One number a unit. Metrics that read a column alike share its sums."""
 
     name: str
-    kind: Literal["binary", "amount", "covariate"]
+    """As the `sums` call it."""
+    column: str
+    kind: Literal["outcome", "covariate"]
     low: float = -inf
     high: float = inf
+    steps: int = 0
+    """How many a unit must take to count 1. A plain rate has one."""
+    level: str | None = None
+    """With it the column is a segment, and the value is 1 for this level's units."""
 
     def read(self, dialect: Dialect, given: Any) -> Any:
         """NULL where it cannot be read. As in an event, an absent covariate counts 0."""
+        if self.level is not None:
+            return sa.cast(sa.case((dialect.name(given) == self.level, 1), else_=0), sa.Double)
         if self.kind == "covariate":
             return sa.case((given.is_(None), 0.0), else_=dialect.number_or_truth(given))
-        return dialect.zero_or_one(given) if self.kind == "binary" else dialect.number(given)
+        return dialect.zero_or_one(given) if self.steps == 1 else dialect.number(given)
 
-    def clipped(self, number: Any) -> Any:
+    def counted(self, number: Any) -> Any:
+        """What is summed of the number that was read."""
+        if self.steps > 1:
+            return sa.case((number == self.steps, 1.0), else_=0.0)
         ends = [(number < self.low, self.low)] if isfinite(self.low) else []
         ends += [(number > self.high, self.high)] if isfinite(self.high) else []
         return sa.case(*ends, else_=number) if ends else number
 
-    def within_cap(self, number: float) -> float:
-        return min(max(number, self.low), self.high)
+    def count(self, number: float) -> float:
+        """The same, outside the warehouse."""
+        return float(number == self.steps) if self.steps else min(max(number, self.low), self.high)
 
     @property
     def wanted(self) -> str:
-        return "0, 1 or a boolean" if self.kind == "binary" else "a plain number"
+        if self.steps > 1:
+            return f"a count of steps from 0 to {self.steps}"
+        return "0, 1 or a boolean" if self.steps else "a plain number"
 
 
 def values_of(metric: Metric) -> list[Value]:
     first, *denominator = metric.outcomes
+    steps = len(metric.inputs) if metric.is_binary else 0
+    columns = [*((name, None) for name in metric.covariates), *metric.covariate_levels]
+    covariates = zip(summed_values(metric)[len(metric.outcomes) :], columns, strict=True)
     return [
-        Value(first, "binary" if metric.type == "binary" else "amount", *metric.limits),
-        *(Value(name, "amount") for name in denominator),
-        *(Value(name, "covariate") for name in summed_values(metric)[len(metric.outcomes) :]),
+        Value(first, outcome_columns(metric)[0], "outcome", *metric.limits, steps=steps),
+        *(Value(name, name, "outcome") for name in denominator),
+        *(Value(name, column, "covariate", level=level) for name, (column, level) in covariates),
     ]

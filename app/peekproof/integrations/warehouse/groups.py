@@ -35,11 +35,11 @@ class Group:
 
     def check(self) -> None:
         for at, value in enumerate(self.values):
-            place = f"{value.name!r} in {self.row['arm']!r}"
+            place = f"{value.column!r} in {self.row['arm']!r}"
             if value.kind != "covariate" and (missing := int(self.row[f"nulls{at}"])):
                 raise InvalidInputError(
                     f"{place} is NULL for {missing:,} of {self.n:,} units. Write COALESCE(…, 0) if "
-                    "that means none, and give --window to leave out the units that are not yet "
+                    "that means none, and give a window to leave out the units that are not yet "
                     "final."
                 )
             if unread := self.n - self.row[f"known{at}"]:
@@ -53,15 +53,16 @@ class Group:
                 raise InvalidInputError(
                     f"{place} must be a finite number within ±{MAX_MAGNITUDE:g}."
                 )
-            if value.kind == "binary" and (low < 0 or high > 1 or self.row[f"stray{at}"]):
-                raise InvalidInputError(f"{place} is binary, so it must be 0, 1 or a boolean.")
+            if value.steps and sum(self._by_depth(at)) < self.n:
+                kind = "binary" if value.steps == 1 else "a funnel's"
+                raise InvalidInputError(f"{place} is {kind}, so it must be {value.wanted}.")
 
     def better_shifts(self) -> dict[int, float]:
         """The means of the values that are so far from zero that their powers have cancelled."""
         return {
             at: self._figure(label_of((at,))) / self.n
             for at, value in enumerate(self.values)
-            if value.kind != "binary"
+            if not value.steps
             and not lies_within(self._sums([value]), value.name, _MOST_OFFSET_IN_SDS)
         }
 
@@ -73,8 +74,13 @@ class Group:
     def capped(self, metric: Metric) -> int:
         return int(self.row[f"capped{self._outcome(metric)}"])
 
-    def least(self, metric: Metric) -> float:
-        return self._ends(self._outcome(metric))[0]
+    def steps(self, metric: Metric) -> dict[str, int]:
+        """How many units took each of a funnel's steps."""
+        depths = self._by_depth(self._outcome(metric))
+        return {step: sum(depths[depth:]) for depth, step in enumerate(metric.inputs, 1)}
+
+    def _by_depth(self, at: int) -> list[int]:
+        return [int(self.row[f"depth{at}_{d}"]) for d in range(self.values[at].steps + 1)]
 
     def _outcome(self, metric: Metric) -> int:
         return self.values.index(values_of(metric)[0])
@@ -82,7 +88,7 @@ class Group:
     def _sums(self, values: Sequence[Value]) -> GroupTotals:
         """A constant is shifted by itself, which leaves it exactly no variance."""
         places = [self.values.index(value) for value in values]
-        ends = {at: map(self.values[at].within_cap, self._ends(at)) for at in places}
+        ends = {at: map(self.values[at].count, self._ends(at)) for at in places}
         constants = {at: low for at, (low, high) in ends.items() if low == high}
         shifts, sums = {**self.shifts, **constants}, {}
         for key, term in products([value.name for value in values]).items():

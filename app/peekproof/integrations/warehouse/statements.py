@@ -5,8 +5,8 @@ skewness, on their denominators, and on whether they have them.
 """
 
 import re
-from collections.abc import Iterator, Mapping
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from datetime import datetime
 from functools import reduce
 from operator import mul
@@ -22,35 +22,47 @@ from peekproof.integrations.warehouse.columns import values_of
 from peekproof.integrations.warehouse.dialects import dialect_of
 from peekproof.integrations.warehouse.groups import Group, label_of
 from peekproof.store.database import parse_url
-from peekproof.units.outcomes import ArmTotals, GroupTotals
 
 _UNTIMED = -1
 _CLOSING_SEMICOLON = re.compile(r";\s*(--[^\n]*(\n\s*|\Z))*\Z")
 
 # A variant and a stratum. Stratum 0 is all its units, and each registered level has a number from
 # 1 on. Those with no registered level of the first segment are -1, of the second -2, and so on.
-_Place = tuple[str, int]
+Place = tuple[str, int]
 
 
-@dataclass(frozen=True)
-class Summary:
-    totals: dict[str, dict[str, ArmTotals]]
-    warnings: list[str]
-    timed: bool
-    """Whether the query gives the times of exposure."""
+class Source:
+    """The user's query."""
+
+    def __init__(self, connection: sa.Connection, sql: str) -> None:
+        self._connection = connection
+        self.dialect = dialect_of(connection.dialect.name)
+        self._ending = self.dialect.ending(sql)
+        # A colon would start a parameter, and a closing comment would swallow the bracket.
+        text = sa.text(_CLOSING_SEMICOLON.sub("", sql).replace(":", r"\:") + "\n")
+        probe = sa.select(sa.text("*")).select_from(text.columns().subquery("q")).where(sa.false())
+        self.columns = list(connection.execute(probe).keys())
+        self._rows = text.columns(*map(sa.column, self.columns)).subquery("q")
+
+    def find(self, name: str) -> Any:
+        """Its column, or None. Some engines change the case of names."""
+        alike = [column for column in self.columns if column.lower() == name.lower()]
+        return self._rows.c[name if name in alike else alike[0]] if alike else None
+
+    def has(self, name: str) -> bool:
+        return self.find(name) is not None
+
+    def answer(self, query: sa.Select[*tuple[Any, ...]]) -> Sequence[sa.RowMapping]:
+        return self._connection.execute(query.suffix_with(self._ending)).mappings().all()
 
 
-def summarise(
-    url: str, sql: str, registration: Registration, exposed_before: datetime | None = None
-) -> Summary:
-    """Runs in a transaction that is never committed.
-
-    With `exposed_before`, in UTC, it leaves out the units whose `exposed_at` is later.
-    """
+@contextmanager
+def opened(url: str, sql: str) -> Iterator[Source]:
+    """In a transaction that is never committed."""
     engine = _engine(url)
     try:
         with engine.connect() as connection:
-            return _Query(connection, sql, registration, exposed_before).summary()
+            yield Source(connection, sql)
     except sa.exc.SQLAlchemyError as error:
         raise UnavailableError(f"The warehouse says: {getattr(error, 'orig', error)}") from None
     finally:
@@ -72,120 +84,53 @@ def _engine(text: str) -> sa.Engine:
         raise InvalidInputError(f"The driver cannot use --url: {error}") from None
 
 
-class _Query:
+class Scan:
+    """The sums of some metrics, over the units whose `exposed_at` is before any given time."""
+
     def __init__(
         self,
-        connection: sa.Connection,
-        sql: str,
+        source: Source,
         registration: Registration,
+        metrics: Sequence[Metric],
         exposed_before: datetime | None,
     ) -> None:
-        self._exposed_before = exposed_before
-        self._connection = connection
-        self._registration = registration
-        self._dialect = dialect_of(connection.dialect.name)
-        self._ending = self._dialect.ending(sql)
-        # A colon would start a parameter, and a closing comment would swallow the bracket.
-        text = sa.text(_CLOSING_SEMICOLON.sub("", sql).replace(":", r"\:") + "\n")
-        probe = sa.select(sa.text("*")).select_from(text.columns().subquery("q")).where(sa.false())
-        self._columns = list(connection.execute(probe).keys())
-        self._rows = text.columns(*map(sa.column, self._columns)).subquery("q")
-        self._metrics = [m for m in registration.metrics if self._has_any(m.outcomes)]
-        self._values = list(dict.fromkeys(v for m in self._metrics for v in values_of(m)))
+        self._source, self._registration = source, registration
+        self._metrics, self._exposed_before = metrics, exposed_before
+        self._values = list(dict.fromkeys(v for m in metrics for v in values_of(m)))
         levels = ((name, level) for name, own in registration.segments.items() for level in own)
-        self._strata = {level: stratum for stratum, level in enumerate(levels, 1)}
+        self.strata = {level: stratum for stratum, level in enumerate(levels, 1)}
 
-    def summary(self) -> Summary:
-        self._check_columns()
+    def groups(self) -> dict[Place, Group]:
         groups = self._groups({})
         shifts = {place: own for place, group in groups.items() if (own := group.better_shifts())}
-        if shifts:
-            # Far from zero, powers cancel. The new sums stand alone, so rows may change meanwhile.
-            groups = self._groups(shifts)
-        totals = {
-            metric.key: {
-                variant: self._totals(groups, metric, variant)
-                for variant in self._registration.variants
-            }
-            for metric in self._metrics
-        }
-        return Summary(totals, [*self._warnings(groups, totals)], self._has_any(["exposed_at"]))
-
-    def _check_columns(self) -> None:
-        returned = f"It returns {self._columns}."
-        if self._find("variant") is None or not self._metrics:
-            wanted = [metric.outcomes[0] for metric in self._registration.metrics]
-            raise InvalidInputError(
-                f"The query must return `variant`, and a column for some of {wanted}. {returned}"
-            )
-        if self._exposed_before and self._find("exposed_at") is None:
-            raise InvalidInputError(f"With --window the query must return `exposed_at`. {returned}")
-        needs = dict.fromkeys(self._registration.segments, "it is a registered segment")
-        needs |= {v.name: f"{m.key!r} reads it" for m in self._metrics for v in values_of(m)}
-        for name, reason in needs.items():
-            if self._find(name) is None:
-                raise InvalidInputError(f"The query must return {name!r}, as {reason}. {returned}")
-
-    def _totals(self, groups: Mapping[_Place, Group], metric: Metric, variant: str) -> ArmTotals:
-        if (whole := groups.get((variant, 0))) is None:
-            return ArmTotals(n=0, mean=0.0)
-        segments: dict[str, dict[str, GroupTotals]] = {n: {} for n in self._registration.segments}
-        for (name, level), stratum in self._strata.items():
-            if group := groups.get((variant, stratum)):
-                segments[name][level] = group.totals(metric)
-        capped = whole.capped(metric) if metric.cap else None
-        return ArmTotals(**dict(whole.totals(metric)), segments=segments or None, capped=capped)
-
-    def _warnings(
-        self, groups: Mapping[_Place, Group], totals: Mapping[str, Mapping[str, ArmTotals]]
-    ) -> Iterator[str]:
-        wholes = [group for (_, stratum), group in groups.items() if stratum == 0]
-        for metric in self._registration.metrics:
-            if metric.key not in totals:
-                name = metric.outcomes[0]
-                yield f"The query has no column {name!r}, so that metric was not sent."
-            elif metric.type == "binary" and {g.least(metric) for g in wholes} == {1}:
-                yield (
-                    f"{metric.key!r} is 1 for every unit: check what the query gives one with no "
-                    "match."
-                )
-        for at, (name, levels) in enumerate(self._registration.segments.items(), 1):
-            if units := sum(group.n for (_, stratum), group in groups.items() if stratum == -at):
-                yield f"Units whose {name!r} is none of {levels}, which are in no level: {units:,}."
-        if self._find("unit") is None:
-            yield "Return a `unit` column too, to have repeated units refused."
-
-    def _has_any(self, names: list[str]) -> bool:
-        return any(self._find(name) is not None for name in names)
-
-    def _find(self, name: str) -> Any:
-        """Some engines change the case of names."""
-        alike = [column for column in self._columns if column.lower() == name.lower()]
-        return self._rows.c[name if name in alike else alike[0]] if alike else None
+        # Far from zero, powers cancel. The new sums stand alone, so rows may change meanwhile.
+        return self._groups(shifts) if shifts else groups
 
     def _units(self) -> sa.Subquery:
         """A row a unit: its variant, its strata, its values, and how many rows the query gave."""
-        columns = {"arm": self._dialect.name(self._find("variant"))}
+        columns = {"arm": self._source.dialect.name(self._source.find("variant"))}
         for at, name in enumerate(self._registration.segments, 1):
-            strata = {level: _whole(n) for (own, level), n in self._strata.items() if own == name}
-            level = self._dialect.name(self._find(name))
+            strata = {level: _whole(n) for (own, level), n in self.strata.items() if own == name}
+            level = self._source.dialect.name(self._source.find(name))
             columns[f"stratum{at}"] = sa.case(strata, value=level, else_=_whole(-at))
         for at, value in enumerate(self._values):
-            given = self._find(value.name)
-            columns[f"x{at}"] = value.read(self._dialect, given)
+            given = self._source.find(value.column)
+            columns[f"x{at}"] = value.read(self._source.dialect, given)
             columns[f"absent{at}"] = sa.case((given.is_(None), 1), else_=0)
         columns["ended"] = _whole(1)
         if self._exposed_before:
-            ended = self._dialect.before(self._find("exposed_at"), self._exposed_before)
+            ended = self._source.dialect.before(
+                self._source.find("exposed_at"), self._exposed_before
+            )
             columns["ended"] = sa.case((ended, 1), (~ended, 0), else_=_UNTIMED)
-        if (unit := self._find("unit")) is None:
+        if (unit := self._source.find("unit")) is None:
             labelled = (column.label(name) for name, column in columns.items())
             return sa.select(*labelled, _whole(1).label("copies")).subquery("units")
         merged = (sa.func.min(column).label(name) for name, column in columns.items())
         query = sa.select(*merged, sa.func.count().label("copies"))
-        return query.group_by(self._dialect.identity(unit)).subquery("units")
+        return query.group_by(self._source.dialect.identity(unit)).subquery("units")
 
-    def _members(self, shifts: Mapping[_Place, Mapping[int, float]]) -> sa.Subquery:
+    def _members(self, shifts: Mapping[Place, Mapping[int, float]]) -> sa.Subquery:
         """A row for each stratum of each final unit, with its values clipped and then shifted.
 
         The join stands for GROUPING SETS, which SQLite and MySQL lack: the query is still read
@@ -202,7 +147,7 @@ class _Query:
             stratum = sa.case(own, value=each.c.segment, else_=stratum)
         columns = {"stratum": stratum}
         for at, value in enumerate(self._values):
-            columns[f"y{at}"] = columns[f"d{at}"] = value.clipped(units.c[f"x{at}"])
+            columns[f"y{at}"] = columns[f"d{at}"] = value.counted(units.c[f"x{at}"])
             means = [
                 ((units.c.arm == variant) & (stratum == _whole(number)), by_value[at])
                 for (variant, number), by_value in shifts.items()
@@ -213,7 +158,7 @@ class _Query:
         query = sa.select(units, *(column.label(name) for name, column in columns.items()))
         return query.select_from(source).where(units.c.ended != 0).subquery("members")
 
-    def _groups(self, shifts: Mapping[_Place, Mapping[int, float]]) -> dict[_Place, Group]:
+    def _groups(self, shifts: Mapping[Place, Mapping[int, float]]) -> dict[Place, Group]:
         members, func = self._members(shifts).c, sa.func
         parts: dict[str, Any] = {"n": func.count(), "most_copies": func.max(members.copies)}
         parts["least_ended"] = func.min(members.ended)
@@ -226,8 +171,8 @@ class _Query:
                 f"high{at}": func.max(read),
                 f"capped{at}": func.count(sa.case((read != clipped, 1))),
             }
-            if value.kind == "binary":
-                parts[f"stray{at}"] = func.max(read * (1 - read))
+            for depth in range(value.steps + 1) if value.steps else ():
+                parts[f"depth{at}_{depth}"] = func.count(sa.case((read == _whole(depth), 1)))
         for metric in self._metrics:
             places = [self._values.index(value) for value in values_of(metric)]
             for term in products(summed_values(metric)).values():
@@ -236,9 +181,9 @@ class _Query:
         place = members.arm, members.stratum
         query = sa.select(*place, *(part.label(name) for name, part in parts.items()))
         # A query that puts ids in `variant` must not send every one of them back.
-        strata = 1 + len(self._strata) + len(self._registration.segments)
+        strata = 1 + len(self.strata) + len(self._registration.segments)
         query = query.group_by(*place).limit(strata * len(self._registration.variants) + 1)
-        rows = self._connection.execute(query.suffix_with(self._ending)).mappings().all()
+        rows = self._source.answer(query)
         groups = {}
         # A whole variant comes first, so that a refusal gives its counts.
         for row in sorted(rows, key=lambda row: row["stratum"] != 0):
