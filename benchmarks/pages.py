@@ -105,7 +105,7 @@ def main() -> None:
             report(client, "large", next(sizes), random)
 
         def visit() -> None:
-            event = {"unit": next(visitors), "variant": "a"}
+            event = {"unit": next(visitors), "variant": "a", "time": datetime.now(UTC).isoformat()}
             client.post("/v1/experiments/windowed/events", json=event).raise_for_status()
 
         def preview() -> httpx.Response:

@@ -34,6 +34,8 @@ _REWORDED = {
     r'give a `window`(, such as "P7D")?': "choose a time to add up events for",
     r"write an ISO 8601 duration.*": "It must be 3,650 days at most.",
     r"`cap` is \[low, high\], with low below high": "The low cap must be below the high one.",
+    r'equal weights and "window": "none"': "metrics with no window",
+    r'write "window": "none"': "pick a metric with no window",
     r"a funnel has `steps` in place.*": "Give the funnel's steps.",
 }
 

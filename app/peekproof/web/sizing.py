@@ -20,7 +20,7 @@ def what_sets_the_size(design: Design, plan: Plan) -> str | None:
     cause = (
         f"The guardrail {metric.key} sets the size: it must rule out harm of {size}."
         if metric.margin
-        else f"{metric.key} sets the size: a gain of {size} must be found."
+        else f"The primary metric {metric.key} sets the size: a gain of {size} must be found."
     )
     others = [each for each in design.metrics if each is not metric]
     if any(each.role == "primary" for each in others):
@@ -30,8 +30,4 @@ def what_sets_the_size(design: Design, plan: Plan) -> str | None:
                 f"{cause} That takes {wording.figure(times, 2 + (times >= 99))} times the "
                 f"{wording.whole(without)} units that the plan would need without it."
             )
-    return (
-        f"{cause} Twice that would take about a quarter of the units."
-        if len(plan.metrics) == 1
-        else cause
-    )
+    return cause

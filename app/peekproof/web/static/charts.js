@@ -46,7 +46,7 @@ function configure({ x, y, series }) {
       scales: y.rows
         ? { x: { ...axis(x), position: "top", grid: { color: colour("line") } }, y: rowAxis(y) }
         : { x: { ...axis(x), grid: { display: false } }, y: axis(y) },
-      plugins: { legend, tooltip: tooltip(x, y) },
+      plugins: { legend: legend(series), tooltip: tooltip(x, y) },
     },
   };
 }
@@ -61,7 +61,7 @@ function dataset(series, all) {
     good: stroke("good", 1.5),
     bad: stroke("bad", 1.5),
     decision: { ...stroke("text", 0), showLine: false, pointStyle: "rectRot", pointRadius: 6, order: -1 },
-    arm: { ...stroke(ARMS[series.arm % ARMS.length], 2), pointRadius: 3.5, pointHoverRadius: 5, pointStyle: SHAPES[series.arm % SHAPES.length] },
+    arm: { ...stroke(ARMS[series.arm % ARMS.length], 2), clip: false, pointRadius: 3.5, pointHoverRadius: 5, pointStyle: SHAPES[series.arm % SHAPES.length] },
     stem: { ...stroke("accent", 1.5), pointRadius: [0, 4, 0], pointStyle: "circle" },
     group: { ...stroke("text", 3), borderCapStyle: "round", order: -1, pointRadius: 5, pointStyle: "circle" },
   };
@@ -120,12 +120,12 @@ function rowAxis({ min, max, rows }) {
   };
 }
 
-const legend = {
+const legend = (series) => ({
   position: "bottom",
   onClick: null,
   labels: {
     usePointStyle: true,
-    pointStyleWidth: 16,
+    pointStyleWidth: series[0]?.style === "arm" ? undefined : 16,
     boxHeight: 8,
     generateLabels({ data: { datasets } }) {
       const listed = new Map(datasets.filter((each) => each.legend).map((each) => [each.legend, each]));
@@ -140,7 +140,7 @@ const legend = {
       }));
     },
   },
-};
+});
 
 function tooltip(x, y) {
   if (y.rows) {
