@@ -5,6 +5,7 @@ import re
 import pytest
 from playwright.sync_api import expect
 
+from peekproof.design.metric_types import TYPES
 from tests.live import rate, units
 from tests.server import ADMIN_KEY, Server
 from tests.web.test_browser import MARKUP, POINTS, fits
@@ -33,7 +34,9 @@ def test_planning_and_registering(page, server, key):
     before = sample.inner_text()
     page.get_by_label("Least gain that matters").fill("20")
     expect(sample).not_to_have_text(before)
+    page.get_by_text("What the other methods would cost").click()
     expect(page.locator("#methods")).to_contain_text("Fixed horizon")
+    page.get_by_text("What the other methods would cost").click()
     assert page.evaluate(POINTS) > 10
 
     page.get_by_role("button", name="Add a metric").click()
@@ -61,7 +64,7 @@ def test_planning_and_registering(page, server, key):
 def test_the_form_reads_numbers_as_people_type_them(page, server, key):
     page.goto("/plan")
     assert page.evaluate("(1234.5).toLocaleString()") == "1.234,5"
-    page.get_by_label("New units a day").fill("2.500")
+    page.locator("[name=units_per_day]").fill("2.500")
     page.get_by_label("Alpha").fill("2,5")
     page.get_by_label("Baseline rate").fill("0,04")
     expect(page.locator("#preview")).to_contain_text("If you meant 4%, type 4.")
@@ -138,6 +141,38 @@ def test_a_plan_survives_going_back_and_signing_in(page, server, key, troubles):
     assert fits(page)
     registration = register(page, server, key, f"{MARKUP} (33.3%)", "go cart → paid")
     assert registration["hypothesis"] == "Für & wider #1"
+
+
+def test_each_type_shows_its_own_fields_and_drops_the_others(page, server, key):
+    typed = {"field": "f", "numerator": "a", "denominator": "b", "steps": "a, b", "quantile": "95"}
+    typed |= {"sd": "2", "cap_quantile": "99", "covariate": "x"}
+    own = {
+        "binary": {"field", "covariate"},
+        "mean": {"field", "sd", "cap", "covariate"},
+        "ratio": {"numerator", "denominator", "sd", "cap", "covariate"},
+        "funnel": {"steps", "covariate"},
+        "quantile": {"field", "quantile", "sd"},
+    }
+    assert own.keys() == TYPES.keys()
+    page.goto("/catalogue/metric")
+    page.locator("[name='metric.key']").fill(key)
+    for name, text in typed.items():
+        page.locator(f"[name='metric.{name}']").evaluate("(i, text) => i.value = text", text)
+    # The page stays, so that each type meets what was typed for the others.
+    page.evaluate("() => { navigation.onnavigate = (event) => event.preventDefault() }")
+    for kind, fields in own.items():
+        server.client.delete(f"/v1/metrics/{key}")
+        page.locator("[name='metric.type']").select_option(kind)
+        with page.expect_response("**/catalogue/metric"):
+            press(page, "Save the metric")
+        expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
+        entry = server.client.get(f"/v1/metrics/{key}").json()
+        assert entry["definition"].keys() == fields | {"type", "window"}
+
+    page.goto(f"/plan#metric.use={key}")
+    expect(page.get_by_label("quantile's sd")).to_be_visible()
+    expect(page.locator("[name='metric.sd']")).to_have_attribute("placeholder", "2")
+    server.client.delete(f"/v1/metrics/{key}")
 
 
 class TestANewcomer:

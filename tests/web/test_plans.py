@@ -51,6 +51,14 @@ def test_a_guardrail_that_cannot_be_crossed_is_questioned(api, points, warned):
     assert ("guards nothing" in review) == warned
 
 
+@pytest.mark.parametrize(
+    ("typed", "doubt"), [("95", "choose “Lower is better”"), ("0,95", "If you meant 95%, type 95.")]
+)
+def test_a_likely_slip_in_a_quantile_is_questioned(api, typed, doubt):
+    fields = {"metric.type": "quantile", "metric.quantile": typed, "metric.sd": "3"}
+    assert doubt in words(api.post("/plan/preview", data=FORM | fields))
+
+
 def test_an_audience_and_a_layer_are_shown_and_registered(api, key):
     fields = {"audience": "country: DE, AT\r\nplan: pro", "share": "12,5", "on_alarm": "withdraw"}
     fields |= {"layer": key, "layer_from": "0", "layer_to": "40"}
@@ -85,6 +93,9 @@ def test_an_audience_and_a_layer_are_shown_and_registered(api, key):
         ({"metric.type": "funnel", "metric.steps": "", "metric.window": "P1D"}, "metric.steps"),
         ({"metric.type": "funnel", "metric.steps": "a, a", "metric.window": "P1D"}, "metric.steps"),
         ({"metric.type": "funnel", "metric.steps": "a, b"}, "metric.window"),
+        ({"metric.type": "quantile", "metric.quantile": ""}, "metric.quantile"),
+        ({"metric.type": "quantile", "metric.quantile": "100"}, "metric.quantile"),
+        ({"metric.type": "mean", "metric.cap_quantile": "0.99"}, "metric.cap_quantile"),
         ({"metric.type": "mean", "metric.cap_low": "5", "metric.cap_high": "1"}, "metric.cap_high"),
     ],
 )
@@ -135,7 +146,8 @@ def test_only_what_was_reviewed_is_frozen(api, key):
         {"type": "funnel", "window": "P7D", "steps": ["a, first", 'the "b"']},
         {"type": "ratio", "window": "none", "numerator": "a", "denominator": "b", "sd": 1.234},
         AMOUNT | {"delay": "P7D", "cap": [0, None], "direction": "decrease", "covariate": "x"},
-        AMOUNT | {"covariate": "none"},
+        AMOUNT | {"covariate": "none", "cap": {"quantile": 0.999}},
+        {"type": "quantile", "window": "P1D", "quantile": 0.95, "quantile_sd": 12.5},
         AMOUNT | {"covariate": ["history", "age"], "correlation": 0.5},
         AMOUNT | {"field": "x", "track": {"event": "Paid", "property": "p", "refund_event": "R"}},
     ],

@@ -1,27 +1,28 @@
 """A metric's definition from the fields of a form, and back. Two pages share those fields."""
 
+from collections.abc import Iterator
 from urllib.parse import urlencode
 
 from peekproof.design.metric import Metric, QuantileCap, Track
+from peekproof.design.metric_types import TYPES
 from peekproof.web.forms import Fields, FormFields, given, typed_duration, typed_names, typed_number
 
 WINDOWS = ("PT1H", "P1D", "P3D", "P7D", "P14D", "P30D")
-TYPES = {
-    "binary": "Rate (yes or no)",
-    "mean": "Mean",
-    "ratio": "Ratio",
-    "funnel": "Funnel",
-    "quantile": "Quantile",
-}
-
-_RATES = ("binary", "funnel")
+_NAMES = {"binary": "Rate (yes or no)"}
 _TEXTS = ("type", "direction", "field", "numerator", "denominator", "denominator_covariate")
 _LISTS = ("steps", "step_events")
 
 
 def is_rate(kind: str | None) -> bool:
     """Whether its figures are typed as percentages."""
-    return kind in _RATES
+    return kind in TYPES and TYPES[kind].binary
+
+
+def type_choices() -> Iterator[tuple[str, str, str]]:
+    """Each type, its label, and the fields that it takes, by which `forms.css` shows them."""
+    for name, kind in TYPES.items():
+        takes = (*kind.fields, "rate" if kind.binary else "amount")
+        yield name, _NAMES.get(name, name.capitalize()), " ".join(takes)
 
 
 def definition_fields(entry: FormFields) -> Fields:
@@ -57,6 +58,7 @@ def draft_of(key: str, definition: Fields, description: str | None) -> str:
     share = metric.cap.quantile if isinstance(metric.cap, QuantileCap) else None
     typed = {
         **{name: definition.get(name) for name in _TEXTS},
+        "direction": "decrease" if metric.sign < 0 else None,
         **{name: typed_names(definition.get(name) or ()) for name in _LISTS},
         **(definition.get("track") or {}),
         "key": key,
@@ -89,4 +91,6 @@ def _cap(entry: FormFields) -> list[float | None] | Fields | None:
         return None if ends == [None, None] else ends
     if ends != [None, None]:
         raise entry.refusal("cap_quantile", "goes in place of a low and a high cap.")
+    if not 0.9 <= share <= 0.9999:
+        raise entry.refusal("cap_quantile", "must be from 90 to 99.99.")
     return {"quantile": share}

@@ -31,12 +31,14 @@ _IN_FRACTIONS = re.compile(
     r"(: write|\. Write) [\d.]+(%| points) as [\d.]+\d| For [\d.e+]+%, write [\d.e+]+\d\."
 )
 _REWORDED = {
-    r'give a `window`(, such as "P7D")?': "choose a time to add up events for",
+    r'give a `window`(, such as "P7D")?': "choose a time to take events for",
     r"write an ISO 8601 duration.*": "It must be 3,650 days at most.",
     r"`cap` is \[low, high\], with low below high": "The low cap must be below the high one.",
     r'equal weights and "window": "none"': "metrics with no window",
     r'write "window": "none"': "pick a metric with no window",
-    r"a funnel has `steps` in place.*": "Give the funnel's steps.",
+    r"has no `direction`, so a rise counts": "counts a rise",
+    r'write "direction": "decrease"': "choose “Lower is better”",
+    r", such as 0\.95": ", such as 95",
 }
 
 
@@ -91,6 +93,8 @@ def slips(design: Design) -> Iterator[str]:
             name = f"The {'least gain' if metric.mde else 'most harm'} of {metric.key}"
             points = effect.absolute if metric.is_binary else None
             typed += [(name, effect.relative or 1, 0.005), (name, points or 1, 0.001)]
+        if metric.quantile:
+            typed.append((f"The percentile of {metric.key}", metric.quantile, 0.01))
     for name, share, least in typed:
         if share < least:
             yield (

@@ -21,7 +21,7 @@ _templates = Environment(
 _templates.globals.update(static=assets.PREFIX, LABELS=wording.LABELS, METHODS=wording.METHODS)
 _templates.globals.update(
     SPENDINGS=wording.SPENDINGS,
-    TYPES=metric_form.TYPES,
+    type_choices=metric_form.type_choices,
     WINDOWS=metric_form.WINDOWS,
     date_span=wording.date_span,
     doubt_on_shipping=advice.doubt_on_shipping,

@@ -64,7 +64,7 @@ def _preview(request: Request, service: Service, form: Form) -> Response:
     try:
         fields = _fields(service, form)
         asked = service.catalogue.completed(fields) | planning_fields(form)
-        design = PlanRequest.model_validate(asked | {"compare_methods": True})
+        design = PlanRequest.model_validate(asked | {"compare_methods": "compare" in form})
         plan = make_plan(design)
     except (ValidationError, InvalidInputError) as error:
         # A form that is still being filled in has not failed.

@@ -11,7 +11,8 @@ function showCatalogued(form) {
   for (const choice of form.querySelectorAll("[name='metric.use']")) {
     const [part, known] = [choice.closest(".part"), choice.selectedOptions[0].dataset];
     part.querySelector(".measure").textContent = known.measure ?? "";
-    for (const name of ["baseline", "sd"]) {
+    if (known.type) part.querySelector("[name='metric.type']").value = known.type;
+    for (const name of ["baseline", "sd", "quantile_sd"]) {
       part.querySelector(`[name='metric.${name}']`).placeholder = known[name] ?? "";
     }
   }
@@ -29,6 +30,7 @@ export function runPlanner(form) {
   }
   async function updatePreview() {
     const fields = shownFields(form);
+    if (form.querySelector("#methods[open]")) fields.set("compare", "");
     if (String(fields) === previewed) return;
     previewed = String(fields);
     await post("/plan/preview", fields, preview);
@@ -63,6 +65,7 @@ export function runPlanner(form) {
     changed();
   });
   form.addEventListener("change", keep);
+  preview.addEventListener("toggle", () => (queue = queue.then(updatePreview)), { capture: true });
   form.addEventListener("click", ({ target }) => {
     const section = target.closest("section");
     if (target.matches("[data-add]")) {
