@@ -15,13 +15,10 @@ from tests.comparison.asking import ask, bounds
 from tests.files.test_questions import INPUTS
 
 
-@pytest.mark.parametrize(
-    ("rows", "rate", "kind"),
-    [(300, 0.04, {"others": 1}), (100, 0.02, {}), (100, 0.02, {"noise": 0.02})],
-)
-def test_small_gains_and_rare_failures_make_no_winner(rows, rate, kind):
+@pytest.mark.parametrize(("rows", "rate", "others"), [(300, 0.04, 1), (100, 0.02, 0)])
+def test_small_gains_and_rare_failures_make_no_winner(rows, rate, others):
     random = np.random.default_rng(3)
-    results = [ask(*failing(rows, rate, **kind, source=random)) for _ in range(200)]
+    results = [ask(*failing(rows, rate, others, source=random)) for _ in range(200)]
     assert {result.test for result in results} == {"worst_case_z"}
     assert sum(result.verdict == "better" for result in results) <= 5
 

@@ -32,6 +32,7 @@ _FITTING: dict[Design, tuple[Method, ...]] = {
 _ENOUGH_FOR_T = 30
 _ENOUGH_FOR_SKEW = 6
 _SKEWED = 0.75
+_ONE_WAY = 0.9
 
 
 class Choice(NamedTuple):
@@ -130,15 +131,15 @@ def _tilt(sample: Sample) -> float:
 
 def _for_pairs(sample: Sample) -> tuple[Method, str]:
     """One test serves all pairs: the most careful that any of them needs."""
-    lopsided = few = False
+    lopsided = few = one_way = False
     for a, b in combinations(sample.names, 2):
         gaps = sample.gaps(a, b)
         moved = gaps[gaps != 0]
         lopsided = lopsided or _is_lopsided(moved)
         few = few or len(moved) < _ENOUGH_FOR_T or not variance(gaps)
-    # A sample that has met no failure shows no sign of the risk, so none is waited for.
-    scored_items = sample.reach and sample.request.rows == "items" and sample.rows >= _ENOUGH_FOR_T
-    if sample.request.range or scored_items:
+        leaning = int(max((moved > 0).sum(), (moved < 0).sum()))
+        one_way = one_way or leaning > _ONE_WAY * max(len(moved), _ENOUGH_FOR_T - 1)
+    if sample.request.range or _can_fail_outright(sample, lopsided or one_way):
         return "worst_case_z", (
             "The scores are bounded, and a rare outright failure could outweigh many small gains, "
             "so the mean difference is tested with one worst-case pair added."
@@ -161,6 +162,16 @@ def _for_pairs(sample: Sample) -> tuple[Method, str]:
     return "paired_t", (
         "These are numeric scores on the same rows, and enough rows differ for the paired t test."
     )
+
+
+def _can_fail_outright(sample: Sample, uneven: bool) -> bool:
+    """For items scored from 0 to 1: some reach an end of that range, or the gaps are `uneven`.
+
+    Nearly all gaps go one way under no true difference only if the rest are rare and large.
+    """
+    if not sample.reach or sample.request.rows != "items" or sample.rows < _ENOUGH_FOR_T:
+        return False
+    return uneven or any(x.min() == 0 or x.max() == 1 for x in sample.scores.values())
 
 
 def _is_lopsided(gaps: Floats) -> bool:
