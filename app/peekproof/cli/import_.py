@@ -13,6 +13,8 @@ from peekproof.cli.client import Client, Server, experiment_path
 from peekproof.errors import Fault, InvalidInputError, PeekproofError
 
 if TYPE_CHECKING:
+    from peekproof.design.registration import Registration
+    from peekproof.files.event_file import EventFile
     from peekproof.files.spool import Rows
 
 _BATCH = 10_000
@@ -43,7 +45,7 @@ def import_(
     from peekproof.cli.asking import asking
     from peekproof.design.older import read_served
     from peekproof.files.columns import Columns
-    from peekproof.files.event_file import EventFile, checked_file
+    from peekproof.files.event_file import checked_file
     from peekproof.files.formats import sources_of
     from peekproof.timing import from_micros, to_micros, wall_clock
     from peekproof.verdicts.status import Status
@@ -53,51 +55,16 @@ def import_(
     client, path = Client(server), experiment_path(key)
     stored = client.request("GET", path)["registration"]
     registration = read_served(stored)
-    # Under an earlier release's rule, units close one by one, and one that is sent whole cannot
-    # close unfinished. Only today's rule stores these two words, and under it a pause is harmless.
-    may_close = registration.windowed and stored["min_duration"] not in ("auto", "none")
-    # Later events would end a `min_duration` early for a metric that has no window.
-    at_once = any(metric.window == "none" for metric in registration.metrics)
-    by_unit = may_close and not (at_once and stored["min_duration"])
-    counts = dict.fromkeys(_FATES, 0)
-    faults: list[Fault] = []
     sources, cleanup = sources_of(paths), ExitStack()
 
-    def check(**options: Any) -> EventFile:
+    def check(**options: Any) -> "EventFile":
         with files.progress_bar() as advance:
             file = checked_file(sources, registration, Columns(**options), wall_clock(), advance)
             return cleanup.enter_context(file)
 
     checked = asking(check, files.column_options(context))
-    with cleanup, files.progress_bar() as advance:
-        warnings, total = dict.fromkeys(checked.warnings), checked.spool.count
-        misses = checked.spool.near_misses.values()
-        batches = _naming(misses, checked.spool.ordered(_BATCH, by_unit=by_unit))
-        try:
-            for rows, body in chain.from_iterable(map(_bodies, batches)):
-                headers = {"Content-Type": "application/json"}
-                receipt = client.request("POST", f"{path}/events", content=body, headers=headers)
-                counts = {fate: counts[fate] + receipt[fate] for fate in _FATES}
-                warnings |= dict.fromkeys(receipt["warnings"])
-                faults = faults or [
-                    Fault(
-                        location=checked.place(rows.lines[error["index"]]), detail=error["detail"]
-                    )
-                    for error in receipt["errors"]
-                ]
-                advance("Sending", sum(counts.values()) / total)
-        except (KeyboardInterrupt, PeekproofError):
-            hurried = may_close and not by_unit
-            hurry = f" Do it within the grace, {registration.grace}, or units close unfinished."
-            print(
-                f"Stopped after {sum(counts.values()):,} of {total:,} events. Run the same command "
-                f"again: none will count twice.{hurry if hurried else ''}",
-                file=sys.stderr,
-            )
-            raise
-    files.show_counts(counts, warnings)
-    if faults:
-        raise PeekproofError("The service rejected some events, and kept the rest.", faults)
+    with cleanup:
+        _send(client, f"{path}/events", checked, *_order(registration, stored["min_duration"]))
     if through:
         moment = from_micros(to_micros(through)).isoformat()
         client.request("POST", f"{path}/settle", json={"through": moment})
@@ -108,6 +75,47 @@ def import_(
             f"Looks wait for the grace, {registration.grace}, in case more are on their way. "
             "If every event up to some time has been sent, --through TIME skips the grace."
         )
+
+
+def _order(registration: "Registration", stored_wait: str | None) -> tuple[bool, str]:
+    """Whether to send each unit's events together, and what to advise if sending is cut short."""
+    # Under an earlier release's rule, units close one by one, and one that is sent whole cannot
+    # close unfinished. Only today's rule stores these two words, and under it a pause is harmless.
+    if not registration.windowed or stored_wait in ("auto", "none"):
+        return False, ""
+    # Later events would end a `min_duration` early for a metric that has no window.
+    if stored_wait and any(metric.window == "none" for metric in registration.metrics):
+        return False, f" Do it within the grace, {registration.grace}, or units close unfinished."
+    return True, ""
+
+
+def _send(client: Client, path: str, file: "EventFile", by_unit: bool, advice: str) -> None:
+    """Shows what became of the events, and fails if any was rejected."""
+    counts, warnings = dict.fromkeys(_FATES, 0), dict.fromkeys(file.warnings)
+    faults: list[Fault] = []
+    spool, headers = file.spool, {"Content-Type": "application/json"}
+    batches = _naming(spool.near_misses.values(), spool.ordered(_BATCH, by_unit=by_unit))
+    with files.progress_bar() as advance:
+        try:
+            for rows, body in chain.from_iterable(map(_bodies, batches)):
+                receipt = client.request("POST", path, content=body, headers=headers)
+                counts = {fate: counts[fate] + receipt[fate] for fate in _FATES}
+                warnings |= dict.fromkeys(receipt["warnings"])
+                faults = faults or [
+                    Fault(location=file.place(rows.lines[error["index"]]), detail=error["detail"])
+                    for error in receipt["errors"]
+                ]
+                advance("Sending", sum(counts.values()) / spool.count)
+        except (KeyboardInterrupt, PeekproofError):
+            print(
+                f"Stopped after {sum(counts.values()):,} of {spool.count:,} events. Run the same "
+                f"command again: none will count twice.{advice}",
+                file=sys.stderr,
+            )
+            raise
+    files.show_counts(counts, warnings)
+    if faults:
+        raise PeekproofError("The service rejected some events, and kept the rest.", faults)
 
 
 def _naming(columns: Collection[str], batches: Iterator["Rows"]) -> Iterator["Rows"]:
