@@ -77,10 +77,12 @@ def _measure(database: Database) -> None:
         "30 reads of 50 assignments": partial(_assign, rig, enrolments, 30, 50),
     }
     for links in (0, LINKS):
-        persons = [(unit_key(f"user-{n}"), unit_key(f"visitor-{n}")) for n in range(links)]
-        with database.write() as connection:
-            aliases.save(connection, persons, {was: n for n, (_, was) in enumerate(persons, 1)})
-        for _ in range(links // 1000):  # Until both have read all the links.
+        for start in range(1, links, 1000):
+            numbers = range(start, start + 1000)
+            persons = {(unit_key(f"user-{n}"), unit_key(f"visitor-{n}")): n for n in numbers}
+            with database.write() as connection:
+                aliases.save(connection, persons, {was: n for (_, was), n in persons.items()})
+            # So that both keep up with the links.
             _ingest(rig, 1, 1)
             _assign(rig, enrolments, 1, 1)
         for name, work in cases.items():
