@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from peekproof.web import wording
-from tests.live import BASKET, REVENUE, Live, rate, units
+from tests.live import BASKET, REVENUE, Live, at, rate, units
 from tests.shop import WEEKLY, Shop
 from tests.web.test_advice import DEAD, listed
 from tests.web.test_pages import charts_of, line_of, page_of
@@ -93,6 +93,31 @@ def test_a_backfill_is_settled_from_its_page(api):
     press(live, "settle")
     assert live.status["verdict"] == "better"
     assert re.search(r"All events through \d+ \w+ \d+, \d\d:\d\d UTC", page_of(live))
+
+
+@pytest.mark.parametrize(
+    ("fields", "measure"),
+    [
+        ({"type": "quantile", "quantile": 0.95}, "The p95 of x, over 1 day from exposure"),
+        ({"type": "funnel", "steps": ["cart", "x"]}, "that go cart → x"),
+        ({"type": "mean", "cap": {"quantile": 0.99}, "delay": "PT1H"}, "from 1 hour after"),
+    ],
+)
+def test_each_type_has_a_page_on_every_day(api, fields, measure):
+    live, variants = Live(api, {"key": "x", "window": "P1D"} | fields), ("control", "green")
+    assert measure in words_in(live, "record")
+    for n in range(0, 600, 200):
+        events = []
+        for unit in range(n, n + 200):
+            values = {"cart": 1, "x": unit % 7 * (1 + unit % 2)}
+            events += [
+                {"unit": unit, "variant": variants[unit % 2], "time": at(days=unit / 50)},
+                {"unit": unit, "id": "a", "values": values, "time": at(days=unit / 50, hours=2)},
+            ]
+        live.send(events)
+        assert "Everything is arriving" in words_in(live, "inflow")
+        live.settle(days=(n + 200) / 50)
+    assert charts_of(live)[0]["Estimate"]
 
 
 def test_a_blind_experiment_shows_no_curve_and_no_count(api):

@@ -38,6 +38,7 @@ _REWORDED = {
     r'write "window": "none"': "pick a metric with no window",
     r"has no `direction`, so a rise counts": "counts a rise",
     r'write "direction": "decrease"': "choose “Lower is better”",
+    r"has a `delay`": "starts after a delay",
     r", such as 0\.95": ", such as 95",
 }
 
