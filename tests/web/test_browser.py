@@ -191,3 +191,12 @@ def test_a_view_of_the_list_is_chosen_and_searched_by_words(page, server, key):
     page.go_back()
     expect(page.locator("tbody a")).to_have_count(2)
     expect(page.get_by_label("Show")).to_have_value("")
+
+
+def test_a_filtered_link_outlasts_signing_in(stranger, server):
+    page, live = stranger, Live(server.client)
+    page.goto(f"/?search={live.key}&show=running")
+    page.get_by_label("API key").fill(ADMIN_KEY)
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Search by key")).to_have_value(live.key)
+    expect(page.get_by_label("Show")).to_have_value("running")
