@@ -28,6 +28,7 @@ def test_it_reaches_its_verdicts_and_leaves_nothing_behind(tmp_path):
         "free-shipping": "Better",
         "new-payment-form": "Alarm",
     }
+    assert "Rolled out: everyone is now served free." in done.stdout
     assert "predates" not in done.stdout
     assert not list(tmp_path.iterdir())
 

@@ -62,9 +62,11 @@ def demo(
                 live.update(_progress(statuses), refresh=True)
                 time.sleep(max(0, due - time.monotonic()))
         console.line(not console.is_terminal)
-        for status in statuses:
+        for scenario, status in zip(SCENARIOS, statuses, strict=True):
             console.print(f"\n{status.key}:", label(_outcome(status)), style="bold")
             console.print(status.summary, soft_wrap=not console.is_terminal)
+            if scenario.ships and status.verdict == "better":
+                console.print(_roll_out(client, status), soft_wrap=not console.is_terminal)
         if not wait:
             console.print("\nThe demo's service has ended. To keep it up, add --wait.")
             return
@@ -99,6 +101,14 @@ def _stream(client: Client, scenario: Scenario, seed: int, launch: int) -> Itera
         del to_come[: len(events)]
         client.request("POST", f"{path}/events", json=events)
         client.request("POST", f"{path}/settle", json={"through": time_of(today)})
+
+
+def _roll_out(client: Client, status: "Status") -> str:
+    """Ships the winner, and says what a new unit is then served."""
+    path = experiment_path(status.key)
+    client.request("POST", f"{path}/stop", json={"ship": status.winner, "reason": "It won."})
+    served = client.request("POST", f"{path}/assignments", json={"unit": "newcomer"})["variant"]
+    return f"Rolled out: everyone is now served {served}. The Impact page counts its gain."
 
 
 def _outcome(status: "Status") -> str:

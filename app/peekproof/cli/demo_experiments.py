@@ -14,6 +14,8 @@ class Scenario(NamedTuple):
     """One unit's events, without the unit."""
     units_a_day: int | None = None
     """With it time passes, and each event has the `days` from its unit's exposure."""
+    ships: bool = False
+    """Whether a winner is rolled out. The others are left for the dashboard's buttons."""
 
 
 def _rate(key: str, **fields: Any) -> dict[str, Any]:
@@ -144,6 +146,7 @@ SCENARIOS = [
         },
         _shoppers("free", 0.2),
         units_a_day=1200,
+        ships=True,
     ),
     Scenario(
         "nobody can pay",
