@@ -295,7 +295,9 @@ def with_cohorts(registration: Registration, rule: Rule, plain: Series) -> Cohor
     assert calendar
     if state.cohorts is None:
         width = calendar.width(metric)
-        state.cohorts = stored = StoredCohorts(width, untimed=metric.window == "none")
+        # Before a window's first look no stage has finished, so there is nothing to summarise.
+        untimed = metric.window == "none"
+        state.cohorts = stored = StoredCohorts(width, untimed=untimed, stale=untimed)
         samples, columns = np.array(state.samples).transpose(2, 0, 1), plain.estimator.columns
         shift, sums = samples[:columns], samples[columns:]
         if not stored.untimed:

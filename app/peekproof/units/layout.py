@@ -1,6 +1,7 @@
 """A registration, indexed for the work done on every event."""
 
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import NamedTuple
 
 from peekproof.design.fields import duration_micros
@@ -54,6 +55,7 @@ class Recipe:
     accrual: MetricType
     binary: bool
     cap: tuple[float, float]
+    capped: bool
     bare: bool
     """Whether the row is one value and nothing else."""
 
@@ -142,5 +144,6 @@ class Layout:
             accrual=metric.kind(inputs, delay, ages),
             binary=metric.is_binary,
             cap=metric.limits,
+            capped=any(map(isfinite, metric.limits)),
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
         )

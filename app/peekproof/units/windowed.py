@@ -53,10 +53,11 @@ class WindowedLedger(IndependentLedger):
 
     def _moves(self, unit: Unit, entry: Entry) -> bool:
         """Whether the event gives the unit another cohort, or its segments, or a covariate."""
-        return (
+        named = self.layout.covariates
+        return bool(
             self._is_earlier(unit, entry)
-            or bool(entry.segments and self._merged_segments(unit, entry.segments))
-            or any(at in entry.values and at not in unit.finals for at in self.layout.covariates)
+            or (entry.segments and self._merged_segments(unit, entry.segments))
+            or (named and any(at in entry.values and at not in unit.finals for at in named))
         )
 
     def _is_earlier(self, unit: Unit, entry: Entry) -> bool:
@@ -66,11 +67,15 @@ class WindowedLedger(IndependentLedger):
         unit.exposed_at = entry.time or 0
         unit.arrived_at = self.now
         if unit.timed:
-            history.gather(self.layout, unit)
+            has_history = bool(unit.history)
             for position, time, _ in unit.timed.values():
                 if time >= unit.exposed_at or position not in self.layout.history:
                     self._mark(self.layout.values[position].heard, unit.variant)
                     self._hear(position)
+                else:
+                    has_history = True
+            if has_history:
+                history.gather(self.layout, unit)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:
         """The earliest time stands."""
@@ -164,18 +169,21 @@ class WindowedLedger(IndependentLedger):
         return True
 
     def _place(self, unit: Unit, sign: int) -> None:
+        layout, head, known = self.layout, self.head, None
         if unit.timed:
-            self.head.outside += sign * windows.count_outside(self.layout, unit)
+            head.outside += sign * windows.count_outside(layout, unit)
             self._notes.pop(unit.number, None)
+            known = self._totals.get(unit.number) if unit.totals is None else unit.totals
         if not self._is_followed(unit):
             return
         self._list(self.effects.exposures, unit, sign)
-        self.head.last_exposed_at = max(self.head.last_exposed_at, unit.exposed_at)
-        recipes = self.layout.recipes
-        for metric in self.layout.windowed if unit.timed or self.layout.adjusts else ():
-            totals = self._known_totals(unit).pop(metric, None) if unit.timed else None
-            self._change(unit, metric, totals or recipes[metric].accrual.totals(unit), sign)
-            self._count_covariate(unit, metric, sign)
+        if unit.exposed_at > head.last_exposed_at:
+            head.last_exposed_at = unit.exposed_at
+        for metric in layout.windowed if unit.timed or layout.adjusts else ():
+            recipe, totals = layout.recipes[metric], known and known.pop(metric, None)
+            self._change(unit, metric, totals or recipe.accrual.totals(unit), sign)
+            if recipe.covariates:
+                self._count_covariate(unit, metric, sign)
 
     def _known_totals(self, unit: Unit) -> dict[int, list[float]]:
         return self._totals[unit.number] if unit.totals is None else unit.totals
@@ -192,16 +200,19 @@ class WindowedLedger(IndependentLedger):
             if totals:
                 self._change_tally(unit, metric, totals, sign)
             return
+        if not (any(totals) or unit.history or self.layout.adjusts or recipe.capped):
+            return
         if depth := recipe.accrual.depth(totals):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
             units[depth] = units.get(depth, 0) + sign
         totals = recipe.accrual.row(totals)
-        row, (low, high) = totals + history.columns(recipe, unit), recipe.cap
+        row = totals + history.columns(recipe, unit)
         if self.layout.adjusts:
             row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
-        if not recipe.bare:
+        if recipe.capped:
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)
+            low, high = recipe.cap
             for at in range(0, len(totals), len(recipe.outcomes)):
                 row[at] = min(max(row[at], low), high)
         if any(row):
