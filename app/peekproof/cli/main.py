@@ -1,5 +1,6 @@
 """The command line: one function a command."""
 
+import gc
 import sys
 from importlib.metadata import version
 from typing import Annotated
@@ -60,6 +61,8 @@ def _options(
 def main() -> None:
     # A name that the terminal's encoding lacks must not crash the report.
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # A batch of events is many objects and no cycles: by default, collecting takes a quarter.
+    gc.set_threshold(500_000)
     try:
         cli()
     except ValidationError as error:

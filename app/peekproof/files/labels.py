@@ -19,17 +19,11 @@ class Identifiers(Cells):
 
     def read(self, cells: Sequence[str], lines: Sequence[int], name: str) -> Sequence[str | None]:
         ids = list(map(str.strip, cells))
-        if _NO_ID.isdisjoint(ids) and "+" not in "".join(ids) and max(map(len, ids)) <= _MAX_LENGTH:
-            return ids
-        refuse_cells(
-            name,
-            [
-                (line, cell, fault)
-                for cell, line in zip(ids, lines, strict=True)
-                if (fault := self._fault(cell))
-            ],
-        )
-        return [None if cell in _NO_ID else cell for cell in ids]
+        complete, longest = _NO_ID.isdisjoint(ids), max(map(len, ids))
+        if (self._required and not complete) or "+" in "".join(ids) or longest > _MAX_LENGTH:
+            faults = zip(lines, ids, map(self._fault, ids), strict=True)
+            refuse_cells(name, [(line, cell, fault) for line, cell, fault in faults if fault])
+        return ids if complete else [None if cell in _NO_ID else cell for cell in ids]
 
     def _fault(self, cell: str) -> str | None:
         if self._required and cell in _NO_ID:

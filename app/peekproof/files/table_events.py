@@ -304,7 +304,10 @@ def _values_by_row(values: dict[str, Any], size: int) -> list[dict[str, Any] | N
 def _by_row(levels: dict[str, Sequence[str | None]]) -> Iterator[dict[str, Any] | None]:
     if not levels:
         return repeat(None)
-    return (
-        {name: cell for name, cell in zip(levels, row, strict=True) if cell is not None} or None
-        for row in zip(*levels.values(), strict=True)
-    )
+    rows = list(zip(*levels.values(), strict=True))
+    shared = {
+        row: {name: cell for name, cell in zip(levels, row, strict=True) if cell is not None}
+        or None
+        for row in set(rows)
+    }
+    return map(shared.__getitem__, rows)

@@ -1,7 +1,6 @@
 """What would we have decided, and when? The served logic, on a clock that follows a file."""
 
 from bisect import bisect_right
-from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from datetime import datetime
 from math import inf
@@ -61,12 +60,12 @@ def replay(
         span = end - start
         step = next((s for s in _STEPS if span <= s * _MOST_STEPS), span // _MOST_STEPS)
         engine = Engine(new_experiment(registration, plan, rule, start))
-        fates, launch = Counter[Fate](), None
+        fates, launch = bytearray(), None
         for batch in _in_steps(spool.batches(engine.experiment.intake, _LATEST), step):
             last = batch.entries[-1].time
             launch = launch or next((e.time for e in batch.entries if e.variant != UNEXPOSED), None)
-            fates.update(engine.send(batch, start if last is None else last))
-            on_progress("Replaying", fates.total() / spool.count)
+            fates.extend(engine.send(batch, start if last is None else last))
+            on_progress("Replaying", len(fates) / spool.count)
         engine.settle(end, end)
         engine.apply(EndOfFile(), end)
 
@@ -77,7 +76,7 @@ def replay(
             started_at=from_micros(launch or start) if spool.period else None,
             ended_at=from_micros(end) if spool.period else None,
             step_seconds=step // SECOND,
-            counts={name: fates[fate] for name, fate in _FATES.items()},
+            counts={name: fates.count(fate) for name, fate in _FATES.items()},
             warnings=file.warnings,
         )
 

@@ -74,6 +74,11 @@ class Intake:
     def __init__(self, registration: Registration, rule: Rule | None = None) -> None:
         self.layout = Layout(registration, rule)
         self._names = tuple(self.layout.named)
+        self._places: dict[tuple[str, str | None], tuple[int, int]] = {
+            (name, level): (segment, position)
+            for segment, (name, levels) in enumerate(self.layout.levels.items())
+            for level, position in levels.items()
+        }
 
     def read(self, events: Iterable[Event | str], now: int) -> Batch:
         """A string in `events` stands for one that could not be parsed, and says why."""
@@ -139,14 +144,16 @@ class Intake:
         return variants[str(event.variant)]
 
     def _levels(self, segments: dict[str, str | None], batch: Batch) -> list[int] | None:
-        registered = self.layout.levels
+        found = None
         for name, level in segments.items():
-            if name not in registered:
+            if place := self._places.get((name, level)):
+                found = found or [-1] * len(self.layout.levels)
+                found[place[0]] = place[1]
+            elif name not in self.layout.levels:
                 batch.warn(f"No segment {name!r:.110} is registered.")
-            elif level is not None and level not in registered[name]:
+            elif level is not None:
                 batch.warn(f"Segment {name!r} has no level {level!r:.110}.")
-        found = [levels.get(segments.get(name) or "", -1) for name, levels in registered.items()]
-        return found if any(level >= 0 for level in found) else None
+        return found
 
     def _place_in_time(
         self, entry: Entry, event: Event, key: bytes, now: int, batch: Batch

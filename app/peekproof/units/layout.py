@@ -1,7 +1,6 @@
 """A registration, indexed for the work done on every event."""
 
 from dataclasses import dataclass, field
-from math import isfinite
 from typing import NamedTuple
 
 from peekproof.design.fields import duration_micros
@@ -55,7 +54,6 @@ class Recipe:
     accrual: MetricType
     binary: bool
     cap: tuple[float, float]
-    capped: bool
     bare: bool
     """Whether the row is one value and nothing else."""
 
@@ -144,6 +142,5 @@ class Layout:
             accrual=metric.kind(inputs, delay, ages),
             binary=metric.is_binary,
             cap=metric.limits,
-            capped=any(map(isfinite, metric.limits)),
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
         )

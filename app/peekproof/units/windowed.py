@@ -200,7 +200,8 @@ class WindowedLedger(IndependentLedger):
             if totals:
                 self._change_tally(unit, metric, totals, sign)
             return
-        if not (any(totals) or unit.history or self.layout.adjusts or recipe.capped):
+        low, high = recipe.cap
+        if not (any(totals) or unit.history or self.layout.adjusts) and low <= 0 <= high:
             return
         if depth := recipe.accrual.depth(totals):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
@@ -209,10 +210,9 @@ class WindowedLedger(IndependentLedger):
         row = totals + history.columns(recipe, unit)
         if self.layout.adjusts:
             row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
-        if recipe.capped:
+        if min(totals) < low or max(totals) > high:
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)
-            low, high = recipe.cap
             for at in range(0, len(totals), len(recipe.outcomes)):
                 row[at] = min(max(row[at], low), high)
         if any(row):
