@@ -1,0 +1,1 @@
+"""`peekproof sync` on a distributed engine, beside DuckDB on the same files."""
