@@ -29,12 +29,18 @@ def under_faults(database: str, folder: str) -> tuple[str, str, str]:
 
 
 def through_an_upgrade(company: Company) -> tuple[str, str, str]:
-    """Takes over the database of 0.2.0's company, and is killed twice while it does."""
+    """Takes over the database of 0.2.0's company, and is killed three times while it does."""
     old, sent = company.server, company.outcomes(BATCH // 5)
     company.post("/v1/events", sent)
     before = _counts(company)
     old.kill()
     server = server_of(None, old.env["PEEKPROOF_DATABASE_URL"], old.folder)
+    server.start()
+    deadline = time.monotonic() + 120
+    while "Upgrading the database" not in server.log.read_text():
+        assert time.monotonic() < deadline, server.log.read_text()
+        time.sleep(0.002)
+    server.kill()  # In the migration. The other two strike the work that follows it.
     for seconds in (0.1, 0.5):
         server.start()
         server.wait_until_ready()
@@ -46,7 +52,7 @@ def through_an_upgrade(company: Company) -> tuple[str, str, str]:
         server.kill()
     changed = sum(before[key] != after.get(key) for key in before)
     found = f"{again} outcomes were taken again, and {changed} experiments' counts changed"
-    return "An upgrade from 0.2.0, killed twice", found if again or changed else _GOAL, _GOAL
+    return "An upgrade from 0.2.0, killed three times", found if again or changed else _GOAL, _GOAL
 
 
 def _counts(company: Company) -> dict[str, object]:

@@ -12,6 +12,7 @@ from tests.server import Server
 
 _STATUSES = 100
 _SMALL = 1000
+_MANY = 100
 
 
 def measure(
@@ -26,21 +27,24 @@ def measure(
             stack.enter_context(servers.server_of(r, new_url(), folder)) for r in (None, release)
         ]
         for server in both:
-            product.register_all(server.client, units, many=0)
+            product.register_all(server.client, units, many=_MANY)
             for path, event in ((product.BIG, product.EVENT), (product.WINDOWS, windowed)):
                 product.fill(server.client, path, event, units)
             (few,) = load.make_batches(windowed, 1, _SMALL)
             server.client.post(f"{product.FEW_WINDOWS}/events", content=few).raise_for_status()
 
-        def singles(client):
-            rate, _ = load.single_events(client, f"{product.BIG}/events", product.EVENT, seconds)
+        def singles(path, event, client):
+            rate, _ = load.single_events(client, f"{path}/events", event, seconds, _MANY)
             return rate, rate * seconds
 
         def batches(path, event, client):
             return product.send_round(client, path, event), product.ROUND * load.BATCH
 
         for name, send in {
-            "Single events, 64 connections": singles,
+            "Single events, 64 connections": partial(singles, product.BIG, product.EVENT),
+            f"The same, over {_MANY} experiments of 5 metrics": partial(
+                singles, "/v1/experiments/e$number", product.FIVE_VALUES
+            ),
             "Batches of 5,000": partial(batches, product.BIG, product.EVENT),
             "Batches with a window": partial(batches, product.WINDOWS, windowed),
         }.items():

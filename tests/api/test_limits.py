@@ -165,6 +165,11 @@ def test_exact_tests_of_huge_counts_are_bounded(capped, entries, status):
     assert capped.api.post("/v1/comparisons", json=body).status_code == status
 
 
+def test_a_reply_with_no_body_is_sent_and_its_connection_serves_on(server):
+    for _ in range(2):
+        assert server.client.head("/v1/nothing", timeout=10).status_code == 404
+
+
 @pytest.mark.parametrize("start", [b"GET /", b"GET / HTTP/1.1\r\nCookie: "])
 def test_an_address_or_a_header_with_no_end_is_refused(server, start):
     with socket.create_connection(("127.0.0.1", server.port), timeout=10) as connection:

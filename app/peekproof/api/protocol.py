@@ -15,7 +15,8 @@ class BoundedProtocol(HttpToolsProtocol):
 
     def connection_made(self, transport: asyncio.Transport) -> None:  # type: ignore[override]
         super().connection_made(transport)
-        self.transport = cast(asyncio.Transport, _OnePacket(transport, self.loop))
+        self._packets = _OnePacket(transport)
+        self.transport = cast(asyncio.Transport, self._packets)
 
     def data_received(self, data: bytes) -> None:
         self._head += len(data)
@@ -31,6 +32,10 @@ class BoundedProtocol(HttpToolsProtocol):
         self._head = 0
         super().on_message_complete()
 
+    def on_response_complete(self) -> None:
+        self._packets.flush()
+        super().on_response_complete()
+
     def shutdown(self) -> None:
         """Uvicorn would wait for a stream to end. Its SDK connects again, to another replica."""
         if self.cycle and self.cycle.scope["path"].startswith("/sub/"):
@@ -40,27 +45,26 @@ class BoundedProtocol(HttpToolsProtocol):
 
 
 class _OnePacket:
-    """Sends a reply's headers with its body. A packet of their own costs a sixth of an event."""
+    """Sends a reply's headers with its body, unless that is a stream. Packets are dear."""
 
-    def __init__(self, transport: asyncio.Transport, loop: asyncio.AbstractEventLoop) -> None:
-        self._transport, self._loop, self._held = transport, loop, b""
+    def __init__(self, transport: asyncio.Transport) -> None:
+        self._transport, self._held = transport, b""
         self.is_closing = transport.is_closing
 
     def __getattr__(self, name: str) -> Any:
         return getattr(self._transport, name)
 
     def write(self, data: bytes) -> None:
-        if not self._held and data[:5] == b"HTTP/":
+        if not self._held and data[:5] == b"HTTP/" and b"\r\ncontent-length:" in data:
             self._held = data
-            self._loop.call_soon(self._flush)  # A stream's body may be long in coming.
         else:
             held, self._held = self._held, b""
             self._transport.write(held + data)
 
-    def close(self) -> None:
-        self._flush()
-        self._transport.close()
-
-    def _flush(self) -> None:
+    def flush(self) -> None:
         if self._held and not self.is_closing():
             self.write(b"")
+
+    def close(self) -> None:
+        self.flush()
+        self._transport.close()

@@ -90,13 +90,13 @@ class FanOut:
         self, ingestion: Ingestion, size: int, addressed: Iterator[Addressed]
     ) -> SharedReceipt:
         """Commits what is addressed to experiments, and then the outcomes, a part at a time."""
-        more, writer = True, ingestion.writer
-        while more:
-            shares = await ingestion.prepare(size, lambda: _next_shares(addressed))
+        writer = ingestion.writer
+        while shares := await ingestion.prepare(size, lambda: _next_shares(addressed)):
             results = await asyncio.gather(*(writer.submit(job) for *_, job in shares))
             for share, own in zip(shares, results, strict=True):
                 self._note(share, own)
-            more = sum(len(indexes) for indexes, *_ in shares) == _AT_ONCE
+            if sum(len(indexes) for indexes, *_ in shares) < _AT_ONCE:
+                break
         for start in range(0, len(self._outcomes), _AT_ONCE):
             part = self._outcomes[start : start + _AT_ONCE]
             report = await writer.submit(Shares([sent for _, sent in part], self._now))

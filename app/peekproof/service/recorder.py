@@ -47,7 +47,7 @@ T = TypeVar("T")
 NOT_YET = object()
 
 
-@dataclass(frozen=True, slots=True)
+@dataclass(slots=True)
 class Job(Generic[T]):
     """Events for one experiment. Many jobs share a transaction."""
 

@@ -56,9 +56,8 @@ class Writer:
             raise UnavailableError("The service is saturated: send the request again shortly.")
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((job, future))
-        self._hold(job.size)
-        future.add_done_callback(lambda _: self._hold(-job.size))
-        if job.size >= _LARGE_JOB:
+        self.events_in_hand += (size := job.size)
+        if size >= _LARGE_JOB:
             self.lull.clear()
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
@@ -102,9 +101,6 @@ class Writer:
         await asyncio.to_thread(self._thread.shutdown)
         self._analyst.shutdown()
 
-    def _hold(self, events: int) -> None:
-        self.events_in_hand += events
-
     async def _analyse_aside(self, experiment: Experiment) -> float:
         try:
             folding = self._analyst.submit(_timed, self._recorder.fold, experiment)
@@ -125,6 +121,7 @@ class Writer:
                 group.append(self._waiting.popleft())
                 events += group[-1][0].size
             await self._commit(group)
+            self.events_in_hand -= events
             if not self._waiting:
                 self.lull.set()
 
@@ -152,6 +149,7 @@ class Writer:
             for (job, future), result in zip(group, results, strict=True):
                 if result is NOT_YET:
                     self._waiting.append((job, future))
+                    self.events_in_hand += job.size
                 elif looks and isinstance(job, Job) and job.experiment in looks:
                     # Its senders wait for its looks, or the backlog could grow without bound.
                     looks[job.experiment].add_done_callback(partial(_answer, future, result))

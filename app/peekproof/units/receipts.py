@@ -7,6 +7,8 @@ from peekproof.units.intake import Batch
 from peekproof.units.ledger import OVERFLOW
 from peekproof.units.records import Fate
 
+_FATES = tuple(Fate)
+
 
 class Receipt(Struct, frozen=True):
     """What became of the events. The five counts add up to the number sent."""
@@ -33,9 +35,7 @@ def in_order(batch: Batch, fates: list[Fate]) -> tuple[list[Fate], list[Fault]]:
 
 
 def receipt_of(fates: list[Fate], faults: list[Fault], warnings: list[str]) -> Receipt:
-    after_stop, duplicates, accepted, conflicts, rejected = map(
-        bytes(fates).count, range(len(Fate))
-    )
+    after_stop, duplicates, accepted, conflicts, rejected = map(bytes(fates).count, _FATES)
     if conflicts:
         warnings = [
             *warnings,
