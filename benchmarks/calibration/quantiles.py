@@ -150,6 +150,7 @@ CELLS = [
     cell("quantile/timeouts", 3000, P95, singly(timeouts)),
     cell("quantile/unlike-shapes-90-10", 6000, P95, singly(same_p95), **UNEVEN),
     cell("quantile/clusters", 2000, DAILY, Visits()),
+    cell("quantile/busy-clusters", 1000, DAILY, Visits(_busy, 1, 0.15)),
     cell("quantile/busy-clusters-90-10", 3000, DAILY, Visits(_busy, 1, 0.15), **UNEVEN),
     cell(
         "quantile/difference",
@@ -167,7 +168,7 @@ CELLS = [
         Visits(scale=0.85),
     ),
     cell(
-        "limit/power-quantile-rounded",
+        "quantile/power-rounded",
         None,
         P95 | _BY_SD,
         until_advised(lambda rng, v: means(latency, scale=0.85)(rng, v).round(-1)),

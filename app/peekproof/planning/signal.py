@@ -22,6 +22,8 @@ _CERTAIN = 1e6
 _INDEPENDENT_COST, _PAIRED_COST = 1.35, 2.2
 # A bounded score's z is taken to have at least this standard deviation.
 _LEAST_SD = 0.8
+# The share of a quantile's z that is left once its clusters' variance is estimated with caution.
+_CLUSTERED_EFFICIENCY = 0.95
 
 
 def missing(metric: Metric) -> list[str]:
@@ -181,8 +183,16 @@ class _QuantileSignal(Signal):
         scales = effect and effect.relative
         return sd * (abs(1 + metric.sign * gain / self._baseline) if scales else 1)
 
+    def _z(self, units: float, gains: Floats, side: int) -> Floats:
+        """The test goes by ranks, so it sees a scaling as a shift of the logarithms."""
+        sign, baseline, (_, lift) = self.metric.sign, self._baseline, self._tested(1)
+        if not (lift and baseline > 0):
+            return super()._z(units, gains, side)
+        true, tested = np.maximum(1 + sign * gains / baseline, 1e-9), max(1 + side * lift, 1e-9)
+        return np.asarray(sign * np.log(true / tested) * baseline / self.se(units))
+
     def _efficiency(self, units: float, critical: float) -> float:
-        return 1.0
+        return 1.0 if self.metric.window == "none" else _CLUSTERED_EFFICIENCY
 
 
 class _PairedSignal(Signal):
