@@ -211,7 +211,7 @@ class Metric(Strict):
     def adjusters(self) -> Covariates:
         """All that `covariate` stands for."""
         names = self.covariate_names
-        if self._names_only or self.denominator_covariate:
+        if not names or self.denominator_covariate or self._names_only:
             return Covariates(tuple(filter(None, (*names, self.denominator_covariate))))
         return covariates_named(names, len(self.outcomes), self._segments)
 
