@@ -156,7 +156,7 @@ def test_no_reading_names_two_columns_alike():
 
 @pytest.mark.parametrize("models", ["gpt-4o llama_70b phi", "TimesNet MiniMax iTransformer"])
 def test_three_models_need_no_option(models):
-    frame = wide(third=[0, 1] * 30).set_axis(["id", *models.split()], axis=1)
+    frame = wide(third=(np.arange(60) % 5 < 4) * 1).set_axis(["id", *models.split()], axis=1)
     assert len(compare(frame).entries) == 3
 
 
@@ -320,3 +320,10 @@ def test_totals_under_other_names_running_totals_and_totals_of_money():
     assert answered(running, {"totals": "running"}, score="conversions").p_value == expected
     money = days.assign(revenue=days.conversions * 19.99).drop(columns="conversions")
     assert "may be a total" in question(money, score="revenue").detail
+
+
+@pytest.mark.parametrize("models", [["A", "B"], ["tiny", "huge"]])
+@pytest.mark.parametrize("checked", [np.arange(60) // 5 % 4 > 0, np.ones(60)])
+def test_a_column_that_is_unrelated_to_the_models_is_asked_about(models, checked):
+    frame = wide(checked=checked.astype(int)).set_axis(["id", *models, "checked"], axis=1)
+    assert answered(frame, {"entry": models}).p_value == P

@@ -1,7 +1,7 @@
 """Scores as evaluations write them, and what a column's first cells show it to be."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +13,8 @@ _GRADES = dict.fromkeys(["c", "correct", "pass", "passed", "success", "right", "
 _GRADES |= dict.fromkeys(["i", "incorrect", "fail", "failed", "failure", "wrong", "✗", "✘"], 0.0)
 _LETTER_GRADES = ({"c", "i", "p", "n"}, {"y", "n"}, {"t", "f"}, {"✓", "✔", "✗", "✘"})
 _SPREAD = re.compile(r" ?(±|\+/?-).*")
+# Correlations, in standard errors: one beyond doubt, and one that chance often gives.
+_RELATED, _UNRELATED = 4, 2
 
 
 class Scores(Numbers):
@@ -80,3 +82,16 @@ class Glance(NamedTuple):
     def _kind(self) -> str:
         is_share = min(self.numbers) >= 0 and max(self.numbers) <= 1
         return "whole" if self.is_whole else "share" if is_share else "real"
+
+
+def unrelated(glances: Mapping[int, Glance], rows: int) -> list[int]:
+    """The columns that go with no other, if some do: models tend to find the same items hard."""
+    full = {at: glance.numbers for at, glance in glances.items() if len(glance.numbers) == rows}
+    if len(full) < 3 or rows <= _RELATED**2:
+        return []
+    with np.errstate(all="ignore"):
+        strengths = np.nan_to_num(np.corrcoef(list(full.values()))) * np.sqrt(rows)
+    np.fill_diagonal(strengths, 0)
+    if strengths.max() < _RELATED:
+        return []
+    return [at for at, own in zip(full, strengths, strict=True) if own.max() < _UNRELATED]

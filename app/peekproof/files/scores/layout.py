@@ -9,7 +9,7 @@ from peekproof.files.cells import listed, plain, shown
 from peekproof.files.columns import ROW
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import Glance
+from peekproof.files.scores.cells import Glance, unrelated
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import meaning
 from peekproof.files.tables import FILE, Tables
@@ -184,10 +184,9 @@ class ScoreLayout:
         if self.label is not None and not any(map(self._hits, found)):
             return found
         titles = names.differences([self.header[at] for at in found])
-        plausible = [at for at, t in zip(found, titles, strict=True) if self._may_be_a_model(at, t)]
-        # Beside `old` and `new`, a column that is not named like a model may be anything.
-        named = [at for at in plausible if names.MODEL.fullmatch(names.word(self.header[at]))]
-        plausible = named if len(named) > 1 and not self.having("dataset", "fold") else plausible
+        plausible = self._likeliest(
+            [at for at, title in zip(found, titles, strict=True) if self._may_be_a_model(at, title)]
+        )
         alike = [[b for b in plausible if self._are_alike(a, b, len(found))] for a in plausible]
         if plausible == found and all(group == found for group in alike):
             return found
@@ -203,6 +202,16 @@ class ScoreLayout:
             "Which columns are the models?",
             readings,
         )
+
+    def _likeliest(self, found: list[int]) -> list[int]:
+        """Beside columns that are plainly models, by name or by scores, another may be anything."""
+        if self.having("dataset", "fold"):
+            return found
+        named = [at for at in found if names.MODEL.fullmatch(names.word(self.header[at]))]
+        if len(named) > 1:
+            return named
+        odd = unrelated({at: self.glances[at] for at in found}, len(self.tables.sample[0]))
+        return [at for at in found if at not in odd]
 
     def _check_for_answers(self, found: list[int]) -> None:
         """A column such as `answer` may hold what the others predict, and is no model."""
