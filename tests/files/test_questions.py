@@ -327,3 +327,11 @@ def test_totals_under_other_names_running_totals_and_totals_of_money():
 def test_a_column_that_is_unrelated_to_the_models_is_asked_about(models, checked):
     frame = wide(checked=checked.astype(int)).set_axis(["id", *models, "checked"], axis=1)
     assert answered(frame, {"entry": models}).p_value == P
+
+
+@pytest.mark.parametrize(("old", "new"), [("{}", "{}.0"), ("q{}", "Q{}"), ("{}", "{:03}")])
+def test_ids_that_differ_only_in_form_do_not_pass_for_separate_items(old, new):
+    frame = long()
+    frame["id"] = [*map(old.format, range(60)), *map(new.format, range(60))]
+    assert "differ only in form" in question(frame).detail
+    assert answered(frame, {"design": "independent"}).design == "independent"

@@ -52,3 +52,8 @@ class LabelCells(Cells):
     def _label(self, cell: str) -> str | None:
         text = cell if cell in self._names else cell.strip()
         return text if text in self._names else self._spellings.get(plain(text), text)
+
+
+def loosely(id: str) -> str:
+    """An id without what an export may change: its letter case, leading zeros, and a `.0`."""
+    return id.lower().removesuffix(".0").lstrip("0")

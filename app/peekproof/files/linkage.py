@@ -7,6 +7,7 @@ from operator import itemgetter
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import shown
+from peekproof.files.labels import loosely
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.spool import Spool
 from peekproof.timing import DAY, from_micros, to_micros
@@ -59,9 +60,9 @@ class Linkage:
         unmatched = self._units.difference(map(itemgetter(0), spool.exposures()))
         if not (first and unmatched):
             return []
-        loose = {_loosely(unit): unit for unit in sorted(unmatched)}
-        twin = next((unit for unit, _ in spool.exposures() if _loosely(unit) in loose), None)
-        outcome, exposed = (loose[_loosely(twin)], twin) if twin else (min(unmatched), first[0])
+        loose = {loosely(unit): unit for unit in sorted(unmatched)}
+        twin = next((unit for unit, _ in spool.exposures() if loosely(unit) in loose), None)
+        outcome, exposed = (loose[loosely(twin)], twin) if twin else (min(unmatched), first[0])
         pair = f"an outcome's unit is {shown(outcome)}, and an exposure's is {shown(exposed)}"
         if len(unmatched) < len(self._units):
             return [f"Some ids seem to be written in two ways: {pair}."] if twin else []
@@ -69,7 +70,3 @@ class Linkage:
         if twin:
             raise InvalidInputError(problem)
         return [problem]
-
-
-def _loosely(unit: str) -> str:
-    return unit.lower().removesuffix(".0").lstrip("0")

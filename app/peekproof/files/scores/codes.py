@@ -1,8 +1,8 @@
 """Columns of names as integers, so that a million rows can be grouped and paired by numpy."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
-from itertools import count
+from itertools import chain, count
 
 import numpy as np
 from msgspec import msgpack
@@ -50,6 +50,9 @@ class Ids(Hashes):
                 return str(msgpack.decode(packed)[row])
             row -= size
         raise IndexError(row)
+
+    def __iter__(self) -> Iterator[str]:
+        return chain.from_iterable(msgpack.decode(packed) for _, packed in self._packed)
 
 
 def first_rows(hashes: Ints) -> Ints:

@@ -1,12 +1,13 @@
 """Questions that the pattern of a file raises, where an unread column could change the verdict."""
 
-from itertools import chain
+from itertools import chain, compress
 
 import numpy as np
 
 from peekproof.design.metric import Direction
 from peekproof.files.cells import listed, shown
 from peekproof.files.columns import ROW
+from peekproof.files.labels import loosely
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.codes import combine, determines, distinct
@@ -17,6 +18,7 @@ from peekproof.files.tables import FILE
 from peekproof.stats.arrays import Ints
 
 _LEAST_NUMBERED_GROUPS = 5
+_IDS_TRIED = 20
 
 
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
@@ -152,6 +154,22 @@ def ask_about_pairing(rows: ScoreRows) -> None:
                 Reading("no: each model had its own", {"design": "independent"}),
             ],
         )
+
+
+def ask_about_spellings(rows: ScoreRows) -> None:
+    """Ids such as `7` and `7.0` hide that two models share their items."""
+    first, second, *_ = rows.series.values()
+    is_first = np.bincount(first.rows, minlength=rows.count).tolist()
+    for ids in rows.ids.values():
+        tried = {loosely(id): id for id in map(ids.text, second.rows[:_IDS_TRIED].tolist())}
+        twins = {id: twin for id in compress(ids, is_first) if (twin := tried.get(loosely(id)))}
+        pairs = [(id, twin) for id, twin in twins.items() if id != twin]
+        if 2 * len(pairs) > len(tried):
+            raise AmbiguousFileError(
+                f"The models' ids differ only in form, such as {listed(pairs[0])}. If they are of "
+                "the same items, write them the same way.",
+                [Reading("they are not: each model had its own", {"design": "independent"})],
+            )
 
 
 def ask_about_groups(rows: ScoreRows, items: Ints | None, paired: bool) -> None:

@@ -151,6 +151,7 @@ class Lineup:
                 doubts.ask_about_pairing(rows)
             return "paired"
         doubts.ask_about_pairing(rows)
+        doubts.ask_about_spellings(rows)
         self.notes.append(
             "No column shows that the models share items, so they count as independent. If they "
             "do, set the option `item`."
