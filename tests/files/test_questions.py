@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from pytest import approx  # noqa: PT013
 
+from peekproof import analyze
 from peekproof.errors import InvalidInputError
 from peekproof.files.compare import compare
 from peekproof.files.question import AmbiguousFileError
@@ -93,7 +94,9 @@ def test_a_column_that_is_unlike_the_models_is_asked_about(more):
     assert answered(wide(**more), BOTH).p_value == P
 
 
-@pytest.mark.parametrize("title", ["{}RMSE", "{}LatencyMs", "{} ↓", "{} (lower is better)"])
+@pytest.mark.parametrize(
+    "title", ["{}RMSE", "{}LatencyMs", "{} ↓", "{} (lower is better)", "{} (s)", "{} [µs]"]
+)
 def test_an_error_is_known_however_it_is_spelt(title):
     frame = wide().rename(columns={model: title.format(model) for model in ("old", "new")})
     assert answered(frame, {"direction": "decrease"}).verdict == "worse"
@@ -335,3 +338,28 @@ def test_ids_that_differ_only_in_form_do_not_pass_for_separate_items(old, new):
     frame["id"] = [*map(old.format, range(60)), *map(new.format, range(60))]
     assert "differ only in form" in question(frame).detail
     assert answered(frame, {"design": "independent"}).design == "independent"
+
+
+def test_the_control_may_be_named_in_any_letter_case():
+    assert compare(wide().rename(columns=str.title), control="new").control == "New"
+
+
+@pytest.mark.parametrize("means", ["0.443,0.557", "0.442857,0.557143"])
+def test_a_last_row_of_rounded_means_is_refused(means):
+    text = "old,new\n.1,.2\n.3,.5\n.2,.4\n.9,.8\n.5,.6\n.4,.6\n.7,.8\n"
+    assert compare(f"{text}.44,.57".encode()).entries[0].n == 8
+    with pytest.raises(InvalidInputError) as caught:
+        compare(f"{text}{means}".encode())
+    assert "the means of the others" in caught.value.in_full()
+
+
+def test_a_file_with_an_unknown_separator_shows_its_header():
+    with pytest.raises(InvalidInputError, match="The header has 'id old new'"):
+        compare(b"id old new\na .1 .2\nb .3 .5")
+
+
+def test_a_column_of_feature_flags_may_name_several_experiments():
+    events = pd.DataFrame({"unit": [1, 2], "variant": "A", "x": 1, "$feature_flag": ["a", "b"]})
+    metric = {"key": "x", "type": "binary", "window": "none"}
+    with pytest.raises(InvalidInputError, match="several experiments"):
+        analyze({"variants": ["A", "B"], "metrics": [metric], "sample_size": 100}, events)

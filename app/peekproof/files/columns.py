@@ -17,7 +17,7 @@ ROW = "@row"
 _ROLES = ("unit", "variant", "time", "id", "event")
 _EVENT_NAMES = ("event_name", "event name", "eventName", "event_type", "event type")
 _EXPERIMENT = re.compile(
-    r"(.*\.)?\$?((experiment|exp|ab.?test|flag)|test(?=.))[ _-]?(id|key|name)?"
+    r"(.*\.)?\$?((experiment|exp|ab.?test|(feature.?)?flag)|test(?=.))[ _-]?(id|key|name)?"
 )
 
 

@@ -10,7 +10,7 @@ from peekproof.comparison.compare import compare as run
 from peekproof.comparison.reply import Comparison
 from peekproof.comparison.request import ComparisonRequest
 from peekproof.errors import InvalidInputError, TooLargeError, faults_of
-from peekproof.files.cells import listed, shown
+from peekproof.files.cells import listed, plain, shown
 from peekproof.files.formats import sources_of
 from peekproof.files.scores import totals
 from peekproof.files.scores.doubts import direction_of
@@ -65,7 +65,7 @@ def compare_tables(
 
 def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -> Comparison:
     layout, direction = rows.layout, direction_of(rows, options)
-    settings |= {"direction": direction, "control": options.control or next(iter(rows.series))}
+    settings |= {"direction": direction, "control": _control(rows, options)}
     trials = next(iter(layout.having("trials")), None)
     if trials is not None and options.totals == "tally":
         totals.count_successes(rows, trials)
@@ -87,6 +87,13 @@ def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -
         rows.notes.append(f"Not read: {layout.tables.names(layout.unread)}.")
     result.warnings[:0] = rows.notes
     return result
+
+
+def _control(rows: ScoreRows, options: ScoreOptions) -> str:
+    """It may be given in any letter case, as a column may."""
+    given = options.control or next(iter(rows.series))
+    alike = [name for name in rows.series if plain(name) == plain(given)]
+    return alike[0] if len(alike) == 1 else given
 
 
 def _compare_rows(

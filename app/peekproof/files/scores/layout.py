@@ -154,7 +154,8 @@ class ScoreLayout:
             return
         few = len(self.tables.sample[first]) <= MAX_ENTRIES
         known = options.control and self.tables.find(options.control) is not None
-        if few and self._is_text(first) and self._is_distinct(first) and not known:
+        is_named = self._is_text(first) and self._is_distinct(first)
+        if few and is_named and self._candidates() and not known:
             rows = listed(self.tables.sample[first][:3])
             raise AmbiguousFileError(
                 f"The rows are named {rows} and so on. What are they?",

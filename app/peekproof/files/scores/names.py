@@ -82,7 +82,7 @@ _SUMMARY = re.compile(
     r"\W*(\(.*\))?"
 )
 _FOOTER = re.compile(r"\W*(best|acc(uracy)?|params?|parameters|p.?value|improvement)\W*(\(.*\))?")
-_SAYS_LOWER = re.compile(r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better")
+_SAYS_LOWER = re.compile(r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better|[(\[](s|min|μs|ns)[)\]]")
 # Not in `mAP` or `mIoU`.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]{2})|(?<=[a-z]{2})(?=[A-Z])")
 

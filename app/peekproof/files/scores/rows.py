@@ -235,4 +235,8 @@ def _sums_up(last: float, others: Floats) -> bool:
     # Below zeros and ones, a share stands out however it was rounded.
     if np.isin(others, (0, 1)).all() and min(abs(last - mean), abs(last / 100 - mean)) <= 0.005:
         return True
+    # A rounded mean gives itself away by having more digits than the scores.
+    digits = next((d for d in range(12) if (others.round(d) == others).all()), 12)
+    if last != round(last, digits) and last in (round(mean, d) for d in range(digits, 16)):
+        return True
     return isclose(last, others.sum()) or (isclose(last, mean) and not last.is_integer())
