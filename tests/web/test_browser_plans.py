@@ -189,6 +189,8 @@ class TestANewcomer:
         page.get_by_label("Name").fill("backend")
         press(page, "Make a key")
         ingest = {"Authorization": f"Bearer {page.get_by_label('The secret').inner_text()}"}
+        page.reload()
+        expect(page.get_by_role("button", name="Revoke backend…")).to_have_count(1)
 
         press(page, "Metrics", "link")
         press(page, "New metric", "link")

@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from peekproof.web import wording
-from tests.live import BASKET, REVENUE, Live, at, rate, units
+from tests.live import BASKET, CRASH, REVENUE, Live, at, rate, units
 from tests.shop import WEEKLY, Shop
 from tests.web.test_advice import DEAD, listed
 from tests.web.test_pages import charts_of, line_of, page_of
@@ -90,6 +90,7 @@ def test_a_backfill_is_settled_from_its_page(api):
     live.send([event | {"time": ago(days=30 - n / 50)} for n, event in enumerate(events)])
     assert live.status["verdict"] == "continue"
     assert "Each look waits 1 hour" in words_in(live, "inflow")
+    assert words_in(live, "verdict").endswith("Settle it if all have been sent. Settle…")
     press(live, "settle")
     assert live.status["verdict"] == "better"
     assert re.search(r"All events through \d+ \w+ \d+, \d\d:\d\d UTC", page_of(live))
@@ -135,6 +136,7 @@ def test_the_likely_day_is_the_plans_and_goes_with_a_pause(api):
     days = api.post("/v1/plans", json=live.plan | {"units_per_day": 200}).json()["days"]
     last = datetime.now(UTC) + timedelta(days=days["largest"] - 2)
     near = "|".join(wording.date(last + timedelta(hours=hours)) for hours in (-1, 1))
+    assert "Settle it" not in words_in(live, "verdict")
     assert re.search(f"Likely decision .* By ({near}) at most, at 200 ", words_in(live, "tiles"))
     press(live, "kill")
     assert "Likely decision" not in page_of(live)
@@ -149,6 +151,8 @@ def test_one_button_withdraws_an_alarmed_variant(api, key):
     press(shop, "withdraw", variant="red")
     assert press(shop, "withdraw", variant="green")["withdrawn"] == ["green", "red"]
     assert "Withdraw green" not in page_of(shop)
+    assert words_in(shop, "results").count("its comparison is paused Paused") == 2
+    assert page_of(shop).count("is served in place of green and red") == 1
     assert "green is no longer served" in line_of(shop)
     assert listed(api, [], search=shop.key, show="attention") == []
     press(shop, "withdraw", variant="blue")
@@ -166,7 +170,7 @@ def test_a_verdict_awaits_a_decision_with_a_reason(api):
     assert not press(live, "stop", 422, ship="green", reason=" ")["shipped"]
     assert press(live, "stop", ship="control", reason="Too costly.")["variant"] == "control"
     assert "by PEEKPROOF_ADMIN_KEY.</b> Enrolment was closed, and control" in page_of(live)
-    assert words_in(live, "verdict").endswith("Nothing more: everyone gets control.")
+    assert "Nothing more: everyone gets control. If your own flags" in words_in(live, "verdict")
     assert "kept control" in line_of(live)
     assert "Needs attention" not in line_of(live)
 
@@ -199,6 +203,44 @@ def test_ramping_and_the_kill_switch(api):
     assert live.post("/assignments", {"unit": "a"})["reason"] == "served"
     assert "Kill switch: on" in words_in(live, "serving")
     assert press(live, "split")["variant"] is None
+    press(live, "traffic", share="0")
+    assert "assignment enrols nobody new" in words_in(live, "verdict")
+
+
+def test_the_kill_switch_can_be_undone_after_a_stop(api):
+    stopped, shipped = Live(api), Live(api)
+    press(stopped, "stop")
+    press(stopped, "kill")
+    assert "Return to the split…" in words_in(stopped, "serving")
+    press(shipped, "stop", ship="green", reason="It won.")
+    press(shipped, "kill")
+    assert "green was shipped and then taken back" in words_in(shipped, "verdict")
+    assert "green Not served Ship…" in words_in(shipped, "serving")
+
+
+def test_a_delay_is_not_said_to_be_watched(api):
+    delayed = WEEKLY | {"delay": "P7D", "baseline": 0.2, "mde": {"relative": 0.5}}
+    alone, guarded = Live(api, delayed), Live(api, delayed, CRASH | {"window": "P1D"})
+    for live in (alone, guarded):
+        live.send({"unit": "a", "variant": "green", "time": ago(hours=1)})
+    assert "The alarm sees nothing of a unit's first 7 days" in words_in(alone, "health")
+    assert "starts after a delay. Add a guardrail" in page_of(alone)
+    assert "The alarm still watches" in words_in(guarded, "health")
+
+
+def test_labels_are_shown_and_edited(api):
+    live = Live(api, owner="Growth", tags=["web"])
+    assert "Owner: Growth" in line_of(live)
+    before = re.search('data-tag=".*?">', page_of(live))[0]
+    press(live, "labels", owner="<b>Shop", tags='q1, "a, b"', notes="</textarea>Wait.")
+    labels = live.get()
+    assert (labels["owner"], labels["tags"]) == ("<b>Shop", ["q1", "a, b"])
+    assert before not in page_of(live)
+    assert "Owner: <b>Shop q1 a, b Notes: </textarea>Wait." in words_in(live, "title")
+    assert "Owner: &lt;b&gt;Shop" in line_of(live)
+    press(live, "labels", 422, tags=",".join(map(str, range(21))))
+    press(live, "labels")
+    assert "Owner:" not in page_of(live) + line_of(live)
 
 
 def test_a_pause_that_cannot_be_undone_says_so(api):

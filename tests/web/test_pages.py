@@ -11,7 +11,8 @@ from peekproof.design.metric import Metric
 from peekproof.looks.results import Result
 from peekproof.web import wording
 from peekproof.web.intervals import rows_of
-from tests.live import BASKET, CRASH, PURCHASE, REVENUE, Live, around, rate, units, with_values
+from tests.integrations import wait_for
+from tests.live import BASKET, CRASH, PURCHASE, REVENUE, Live, around, at, rate, units, with_values
 
 SIZED = PURCHASE | {"baseline": 0.2, "mde": {"relative": 0.5}}
 FORM = {
@@ -104,6 +105,30 @@ def test_a_broken_guardrail_crosses_its_boundary(api):
     (decision,) = statistic["Decision"]
     xs, ys = ([point[axis] for point in statistic["Worse"]] for axis in "xy")
     assert decision["y"] == pytest.approx(np.interp(decision["x"], xs, ys), abs=0.2)
+
+
+@pytest.mark.parametrize("windows", [("P7D", "P1D"), ("P1D", "P7D")])
+def test_a_guardrail_with_another_window_is_charted_by_its_own_units(api, windows):
+    metrics = (m | {"window": w} for m, w in zip((PURCHASE, CRASH), windows, strict=True))
+    live, events = Live(api, *metrics, sample_size=8000), []
+    for n, crashes in enumerate(zip(rate(0.05, 1800), rate(0.22, 1800), strict=True)):
+        for variant, crash in zip(("control", "green"), crashes, strict=True):
+            unit, day = f"{variant}-{n}", n / 150
+            late = day + n % 7 * (0.9 if windows[1] == "P7D" else 0.1)
+            events += [
+                {"unit": unit, "variant": variant, "time": at(days=day)},
+                {"unit": unit, "values": {"purchase": n % 5 == 0}, "time": at(days=day + 0.9)},
+                {"unit": unit, "values": {"crash": crash}, "time": at(days=late)},
+            ]
+    live.send(sorted(events, key=lambda event: event["time"]))
+    live.settle(days=12)
+    statistic = charts_of(live, "?chart=1")[1]
+    (decision,) = statistic["Decision"]
+    (entry,) = (e for e in live.get("/history")["ledger"] if e["verdict"] == "worse")
+    xs, ys = ([point[axis] for point in statistic["Worse"]] for axis in "xy")
+    assert np.interp(decision["x"], xs, ys) == pytest.approx(entry["boundary"], abs=0.1)
+    before = [p for p in statistic["Statistic"] if p["x"] < decision["x"]]
+    assert all(p["y"] < np.interp(p["x"], xs, ys) for p in before)
 
 
 def test_a_bar_stands_on_the_scale_that_is_tested(api):
@@ -215,7 +240,7 @@ def test_the_form_registers_what_it_says(api, key):
         ({"alpha": "45"}, "at most 30%"),
         ({"power": "0.8"}, "at least 50%"),
         ({"metric.baseline": "100"}, "is a rate between 0% and 100%<"),
-        ({"metric.effect": "2000"}, "outside 0% to 100%, and check"),
+        ({"metric.effect": "2000"}, "“Baseline” outside 0% to 100%. Check"),
         ({"method": "group_sequential", "looks": "2.5"}, "It must be a whole number"),
         ({"min_duration": "days"}, "“Minimum days” must be above 0"),
     ],
@@ -237,3 +262,21 @@ def test_a_bad_comparison_is_refused(api, query, body):
     reply = api.post(f"/compare?{query}", content=body)
     assert reply.status_code == 422
     assert "data-refusal" in reply.text
+
+
+@pytest.mark.parametrize(
+    ("alpha", "advice"), [("95", "It must be at most 50%"), ("0.05", "If you meant 5%, type 5.")]
+)
+def test_a_comparisons_alpha_is_spoken_of_as_a_percentage(api, alpha, advice):
+    assert advice in api.post(f"/compare?alpha={alpha}", content=b"a,b\n1,2\n3,5\n2,6\n").text
+
+
+def test_a_refusal_speaks_of_the_page_and_not_of_the_api(api):
+    Live(api).send(units(control=[0]))
+    for path in ("/experiments/gone", "/catalogue/metric?key=gone"):
+        page = api.get(path).text
+        assert "gone" in page
+        assert "/v1/" not in page
+    backwards = {"from": "2027-02-01", "to": "2027-01-01"}
+    wait_for(lambda: "“To” must not be before “From”" in api.get("/impact", params=backwards).text)
+    assert 'value="2027-02-01"' in api.get("/impact", params=backwards).text

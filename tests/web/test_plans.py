@@ -59,6 +59,11 @@ def test_a_likely_slip_in_a_quantile_is_questioned(api, typed, doubt):
     assert doubt in words(api.post("/plan/preview", data=FORM | fields))
 
 
+@pytest.mark.parametrize("field", ["share", "first_day_share"])
+def test_a_share_typed_as_a_fraction_is_questioned(api, field):
+    assert "If you meant 50%" in words(api.post("/plan/preview", data=FORM | {field: "0.5"}))
+
+
 def test_an_audience_and_a_layer_are_shown_and_registered(api, key):
     fields = {"audience": "country: DE, AT\r\nplan: pro", "share": "12,5", "on_alarm": "withdraw"}
     fields |= {"layer": key, "layer_from": "0", "layer_to": "40"}

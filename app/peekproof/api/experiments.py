@@ -17,7 +17,6 @@ from peekproof.design.registration import Registration
 from peekproof.engine.experiment import Experiment, Registered
 from peekproof.errors import InvalidInputError
 from peekproof.service.service import Service
-from peekproof.store import controls
 from peekproof.timing import is_plausible, to_micros
 from peekproof.units import commands
 from peekproof.units.records import State
@@ -230,6 +229,5 @@ async def _described(service: Service, experiment: Experiment) -> Labelled:
 
 
 def _labels(service: Service, keys: list[str]) -> dict[str, dict[str, Any]]:
-    with service.database.read() as connection:
-        found = controls.labels(connection, keys)
+    found = service.reader.labels(keys)
     return {key: msgspec.structs.asdict(labels) for key, labels in found.items()}

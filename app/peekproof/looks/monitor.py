@@ -198,7 +198,8 @@ class Monitor:
                 if marks and contrast.deciding:
                     interims = [run.interim(mark) for mark in marks]
                     points = report.points_of(contrast, interims)
-                    for checkpoint, point in zip(checkpoints, points, strict=True):
+                    for mark, checkpoint, point in zip(marks, checkpoints, points, strict=True):
+                        point.units = int(course.analysed[mark])
                         checkpoint.results.append(point)
                     if series.metric.role == "primary":
                         shares.append([contrast.spent(standing) for _, standing in interims])

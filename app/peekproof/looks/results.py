@@ -137,6 +137,8 @@ class Point(Reply):
 
     metric: str
     variant: str
+    units: int | None = None
+    """The metric's own analysed units, where the checkpoint has the slowest primary metric's."""
     difference: Interval | None
     z: float | None
     boundary: float | None

@@ -15,7 +15,7 @@ from peekproof.engine.experiment import Experiment, Unreadable
 from peekproof.errors import NotFoundError
 from peekproof.looks.results import History
 from peekproof.service.attention import Attention, attention_of
-from peekproof.store import experiments, journal
+from peekproof.store import controls, experiments, journal
 from peekproof.store.database import Database
 from peekproof.units.records import Head, State
 from peekproof.verdicts.status import Status
@@ -125,6 +125,10 @@ class Reader:
             _, head, snapshot = journal.current(connection, experiment)
         journal.check_registered(experiment, head)
         return head, snapshot.fold(experiment)[0]
+
+    def labels(self, keys: Sequence[str]) -> dict[str, controls.Labels]:
+        with self._database.read() as connection:
+            return controls.labels(connection, keys)
 
     def history(self, experiment: Experiment, view: View | None = None) -> History:
         view = view or self.view(experiment)

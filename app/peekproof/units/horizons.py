@@ -63,6 +63,16 @@ def next_sighting(layout: Layout, head: Head, now: int) -> int | None:
     return now + min(max(pause, _SHORTEST_PAUSE), _LONGEST_PAUSE)
 
 
+def is_behind(layout: Layout, head: Head, first_exposed: int, now: int) -> bool:
+    """Whether looks have further to go than live data would leave them, as after a backfill."""
+    for at in layout.windowed:
+        recipe = layout.recipes[at]
+        looked = max(head.horizons.get(at, 0), first_exposed + recipe.end)
+        if _seen(recipe, head, layout.grace, now) - looked > 2 * layout.grace + recipe.width:
+            return True
+    return False
+
+
 def silent_since(recipe: Recipe, head: Head) -> int | None:
     """The time of a feed's latest value, if one of the metric's feeds seems to be down."""
     silences = (_silent_since(feed, recipe, head) for feed in recipe.accrual.feeds)

@@ -29,6 +29,7 @@ def summary_after_alarms(status: Status) -> str:
 def beside_buttons(text: str) -> str:
     """A page has a button for what the words tell a program to do."""
     text = text.replace(f" {HOW_TO_WITHDRAW}", "")
+    text = re.sub(r" GET /v1/\w+ lists them.*", "", text)
     return text.replace("Call `settle`", "Settle it").replace("call `settle`", "settle it")
 
 
@@ -69,8 +70,11 @@ def is_old(latest: datetime, now: datetime) -> bool:
     return now - latest > _SILENCE
 
 
-def next_step(status: Status, now: datetime | None = None) -> str:
-    """Without `now`, as for a replayed file, nothing is said of how old the data are."""
+def next_step(status: Status, now: datetime | None = None, *, behind: bool = False) -> str:
+    """Without `now`, as for a replayed file, nothing is said of how old the data are.
+
+    `behind` says that looks are due on data that have come, and only wait out their `grace`.
+    """
     alarmed = list(dict.fromkeys(alarm.variant for alarm in open_alarms(status)))
     if advice := _after_the_decision(status):
         return advice
@@ -84,7 +88,7 @@ def next_step(status: Status, now: datetime | None = None) -> str:
         names = " and ".join(alarmed)
         first = f"Check {names} now: users may be meeting a fault. If so, withdraw {names}."
         return f"{first} {advice}" if advice else first
-    return advice or _while_undecided(status, now)
+    return advice or _while_undecided(status, now, behind)
 
 
 def is_served(status: Status, variant: str) -> bool:
@@ -94,14 +98,21 @@ def is_served(status: Status, variant: str) -> bool:
 
 def _after_the_decision(status: Status) -> str | None:
     """Someone has chosen a variant, with the verdict or against it."""
-    everyone, control = status.serving.variant, next(iter(status.units))
-    if not status.serving.shipped or not everyone:
+    everyone, shipped = status.serving.variant, status.serving.shipped
+    control = next(iter(status.units))
+    if not shipped or not everyone:
         return None
     if everyone in harmful(status):
         return f"Everyone gets {everyone}, which has done worse than {control}. Withdraw it."
     if status.verdict == "invalid" and everyone != control:
         return f"Everyone gets {everyone}, but these figures are no ground for it."
-    return f"Nothing more: everyone gets {everyone}."
+    if everyone != shipped:
+        return f"{shipped} was shipped and then taken back: everyone gets {everyone}."
+    return _all_done(everyone)
+
+
+def _all_done(everyone: str) -> str:
+    return f"Nothing more: everyone gets {everyone}. If your own flags assign, serve it there too."
 
 
 def _on_what_is_served(status: Status) -> str | None:
@@ -118,7 +129,7 @@ def _on_what_is_served(status: Status) -> str | None:
             "test a mended variant under a new key."
         )
     if status.state != "running" and everyone == (status.winner or control):
-        return f"Nothing more: everyone gets {everyone}." if status.verdict != "continue" else None
+        return _all_done(everyone) if status.verdict != "continue" else None
     return None
 
 
@@ -152,13 +163,20 @@ def _on_the_verdict(status: Status) -> str | None:
     return None
 
 
-def _while_undecided(status: Status, now: datetime | None) -> str:
+def _while_undecided(status: Status, now: datetime | None, behind: bool) -> str:
     if status.state != "running":
-        if not status.pipeline.open_units:
+        if behind or not status.pipeline.open_units:
             return "Call `settle` once every variant's values have been sent."
         return "Wait for the last windows to end."
     if names := " and ".join(to_withdraw(status)):
         return f"Withdraw {names}, for proven harm. The other treatments have no verdict yet."
+    if behind:
+        return (
+            "The figures trail the data, as looks wait for values that may be on their way. "
+            "Call `settle` if all have been sent."
+        )
+    if not status.traffic_share:
+        return "The traffic share is 0%, so assignment enrols nobody new. Raise it to go on."
     if not any(status.units.values()):
         return "Start sending data."
     if has_gone_silent(status, now):

@@ -39,10 +39,10 @@ class Story:
         self, experiment: Experiment, metric: Metric, result: Result, history: History, units: int
     ) -> None:
         self._experiment, self._metric, self._result = experiment, metric, result
-        self._units, self._planned = units, experiment.registered.plan.sample_size
+        self._planned = experiment.registered.plan.sample_size
         own = result.metric, result.variant
-        self._points: list[tuple[Checkpoint, Point]] = [
-            (entry, point)
+        self._points: list[tuple[int, Point]] = [
+            (entry.units if point.units is None else point.units, point)
             for entry in history
             if isinstance(entry, Checkpoint)
             for point in entry.results
@@ -53,13 +53,16 @@ class Story:
             for entry in history
             if isinstance(entry, LedgerEntry) and (entry.metric, entry.variant) == own
         ]
-        self._end = max(self._planned, units, *(at.units for at, _ in self._points))
+        # `units` are the primary metrics', which a guardrail may be behind.
+        reached = [at for at, _ in self._points] + [self._place(entry) for entry in self._entries]
+        self._units = max(reached + [units] * (metric.role == "primary"), default=units)
+        self._end = max(self._planned, self._units)
         self._x = {"title": "Analysed units", "min": 0, "max": self._end}
 
     def interval(self) -> Chart:
         scale = 100 if self._metric.is_binary else 1
-        path = {at.units: point.difference for at, point in self._points}
-        path[max([self._units, *path])] = self._result.difference
+        path = {units: point.difference for units, point in self._points}
+        path[self._units] = self._result.difference
         known: dict[int, Interval] = {
             units: each
             for units, each in path.items()
@@ -99,7 +102,7 @@ class Story:
         ]
         decisions = [(self._place(e), e.z) for e in self._entries if self._is_crossing(e)]
         if continuous:
-            readings += [(at.units, point) for at, point in self._points if point.z is not None]
+            readings += [(units, point) for units, point in self._points if point.z is not None]
             readings.sort(key=lambda reading: reading[0])
         path = sorted([(units, each.z) for units, each in readings] + decisions, key=lambda p: p[0])
         bounds = [(units, each.boundary) for units, each in readings]
@@ -141,13 +144,9 @@ class Story:
 
     def _place(self, entry: LedgerEntry) -> int:
         """An entry counts a unit whose window is open in full, and the axis only in part."""
-        rule = self._experiment.rule
-        if not (rule.calendar and self._experiment.registration.windowed and self._points):
-            return entry.units or 0
-        if not rule.continuous:
+        if self._experiment.rule.calendar and self._metric.window != "none":
             return round((entry.fraction or 0) * self._planned)
-        times, units = zip(*((at.at.timestamp(), at.units) for at, _ in self._points), strict=True)
-        return round(float(np.interp(entry.at.timestamp(), times, units)))
+        return entry.units or 0
 
     def _guardrail_broken(self) -> list[tuple[int, float]]:
         """The critical z of `worse` if looks are on time. The history holds only that of `safe`."""

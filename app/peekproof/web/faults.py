@@ -21,6 +21,7 @@ _PLAIN = {
 
 def in_plain_words(error: ValidationError) -> list[Fault]:
     errors = error.errors()
+    # The cures are written for JSON, and a form takes percentages.
     faults = faults_of(errors, cures={})
     for fault, raw in zip(faults, errors, strict=False):
         detail = _PLAIN.get(raw["type"], fault["detail"])

@@ -10,8 +10,9 @@ from pydantic import ValidationError
 from starlette.datastructures import ImmutableMultiDict
 
 from peekproof.design.fields import duration_micros
-from peekproof.errors import Fault, InvalidInputError, faults_of
+from peekproof.errors import Fault, InvalidInputError
 from peekproof.timing import DAY, HOUR, SECOND
+from peekproof.web.faults import in_plain_words
 
 Form = ImmutableMultiDict[str, str]
 Fields = dict[str, Any]
@@ -52,6 +53,13 @@ _LABELS = {
     "share": "Traffic at launch",
     "layer_from": "Its part, from",
     "layer_to": "Its part, to",
+    "audience": "Audience",
+    "segments": "Segments",
+    "numerator": "Numerator",
+    "denominator": "Denominator",
+    "correlation": "Correlation",
+    "from": "From",
+    "to": "To",
 }
 _AMBIGUOUS = re.compile(r"[+-]?[1-9]\d{0,2}[.,]\d{3}")
 _UNITS = {"day": DAY, "hour": HOUR, "minute": 60 * SECOND, "second": SECOND}
@@ -74,8 +82,7 @@ def naming_faults() -> Iterator[None]:
     try:
         yield
     except ValidationError as error:
-        # The cures are written for JSON, and a form takes percentages.
-        raise _reworded("Some fields need mending.", faults_of(error.errors(), cures={})) from None
+        raise _reworded("Some fields need mending.", in_plain_words(error)) from None
     except InvalidInputError as error:
         raise _reworded(error.detail, error.faults) from None
 

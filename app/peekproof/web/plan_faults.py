@@ -8,12 +8,14 @@ from typing import NamedTuple
 from fastapi import Request, Response
 from pydantic import ValidationError
 
-from peekproof.design.registration import Design
 from peekproof.errors import Fault, PeekproofError
+from peekproof.planning.models import PlanRequest
 from peekproof.web import wording
 from peekproof.web.faults import in_plain_words
 from peekproof.web.forms import Form, labelled
 from peekproof.web.rendering import render
+
+LEAST_USUAL_ALPHA = 0.002
 
 _INPUTS = {
     "variants": "variant.name",
@@ -39,6 +41,10 @@ _REWORDED = {
     r"has no `direction`, so a rise counts": "counts a rise",
     r'write "direction": "decrease"': "choose “Lower is better”",
     r"has a `delay`": "starts after a delay",
+    r"over a `window` has": "over a window has",
+    r"gains the mde": "has the least gain",
+    r"the mde": "the least gain",
+    r" of \S+ (outside 0 to 1)\. Write .*, and check": r" \1. Check",
     r", such as 0\.95": ", such as 95",
 }
 
@@ -84,9 +90,11 @@ def for_form(message: str) -> str:
     return labelled(message.replace("between 0 and 1", "between 0% and 100%"))
 
 
-def slips(design: Design) -> Iterator[str]:
+def slips(design: PlanRequest) -> Iterator[str]:
     """Percentages so small that they were probably typed as fractions."""
-    typed = [("Alpha", design.alpha, 0.002)]
+    typed = [("Alpha", design.alpha, LEAST_USUAL_ALPHA)]
+    typed += [("The traffic at launch", design.share or 1, 0.01)]
+    typed += [("The first day's share of outcomes", design.first_day_share, 0.01)]
     for metric in design.metrics:
         if metric.is_binary and metric.baseline:
             typed.append((f"The baseline of {metric.key}", metric.baseline, 0.01))
@@ -96,12 +104,14 @@ def slips(design: Design) -> Iterator[str]:
             typed += [(name, effect.relative or 1, 0.005), (name, points or 1, 0.001)]
         if metric.quantile:
             typed.append((f"The percentile of {metric.key}", metric.quantile, 0.01))
-    for name, share, least in typed:
-        if share < least:
-            yield (
-                f"{name} is {wording.percent(share)}, as this form takes percentages. "
-                f"If you meant {wording.percent(100 * share)}, type {wording.figure(1e4 * share)}."
-            )
+    return (slip(name, share) for name, share, least in typed if share < least)
+
+
+def slip(name: str, share: float) -> str:
+    return (
+        f"{name} is {wording.percent(share)}, as this form takes percentages. "
+        f"If you meant {wording.percent(100 * share)}, type {wording.figure(1e4 * share)}."
+    )
 
 
 def _input_of(fault: Fault, form: Form) -> tuple[str, int]:

@@ -8,7 +8,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
 from peekproof.comparison.summary import amount
-from peekproof.web import advice, assets, figures, metric_form, wording
+from peekproof.web import advice, assets, figures, forms, metric_form, wording
 
 _templates = Environment(
     loader=PackageLoader("peekproof.web"),
@@ -50,6 +50,7 @@ _templates.filters.update(
     part_of=wording.part_of,
     percent=wording.percent,
     progress=wording.progress,
+    typed_names=forms.typed_names,
     whole=wording.whole,
 )
 

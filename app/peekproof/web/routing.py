@@ -1,6 +1,6 @@
 """What every page shares: its security headers, and refusals shown as pages."""
 
-from http import HTTPStatus
+from hashlib import sha256
 from urllib.parse import parse_qsl, urlencode
 
 import msgspec
@@ -32,6 +32,7 @@ _MEANT = {
     "/signin": "/sign-in",
     "/catalog": "/catalogue",
 }
+_TITLES = {401: "Not signed in", 403: "Not allowed", 404: "Not found", 503: "Try again shortly"}
 _HEADERS = {
     "Content-Security-Policy": (
         "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; "
@@ -69,6 +70,11 @@ async def read_form(request: Request, *, keyless: bool = False) -> Form:
         return Form(parse_qsl(body.decode(errors="replace"), keep_blank_values=True))
 
 
+def tag_of(*shown: object) -> str:
+    """An ETag that changes with what a live page shows."""
+    return f'"{sha256(repr(shown).encode()).hexdigest()[:16]}"'
+
+
 async def respond_to_anyone(request: Request, error: Exception) -> Response:
     """For what no page has caught: a browser that is outside the API gets a page, not JSON."""
     reply, path = await problems.respond(request, error), request.scope["path"]
@@ -96,6 +102,6 @@ def _guarded(response: Response) -> Response:
 def _refusal(request: Request, error: PeekproofError) -> Response:
     if isinstance(error, UnauthorizedError) and _is_browser(request):
         return RedirectResponse(f"/sign-in?{urlencode({'next': page_behind(request)})}", 303)
-    title, back = HTTPStatus(error.status).phrase, page_behind(request)
-    back = "/" if request.method == "GET" else back
+    title = _TITLES.get(error.status, "That did not work")
+    back = "/" if request.method == "GET" else page_behind(request)
     return render(request, "error.html", error.status, title=title, error=error, back=back)

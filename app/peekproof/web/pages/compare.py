@@ -20,6 +20,7 @@ from peekproof.looks.results import Interval
 from peekproof.web.charts import critical_difference
 from peekproof.web.forms import FormFields, comparison_fields, naming_faults
 from peekproof.web.intervals import Bar, bar_of, reach_of
+from peekproof.web.plan_faults import LEAST_USUAL_ALPHA, slip
 from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute
 from peekproof.web.visitors import readers
@@ -62,6 +63,7 @@ async def compare_upload(request: Request) -> Response:
         request,
         "comparison.html",
         comparison=comparison,
+        slip=slip("Alpha", comparison.alpha) if comparison.alpha < LEAST_USUAL_ALPHA else None,
         files=query.getlist("name"),
         entries=sorted(comparison.entries, key=lambda entry: ranks.get(entry.name, 0)),
         pairs=_pairs(comparison),

@@ -10,17 +10,20 @@ from peekproof.design.metric import Metric
 from peekproof.engine.experiment import Experiment
 from peekproof.engine.inflow import inflows_of
 from peekproof.engine.outlook import Outlook, outlook_of
-from peekproof.health.periods import Periods
+from peekproof.health.periods import PERIOD, Periods
 from peekproof.looks.results import LedgerEntry, Result
 from peekproof.timing import from_micros, to_micros
+from peekproof.units.horizons import is_behind
+from peekproof.units.records import Head
 from peekproof.verdicts.status import Status
 from peekproof.web import advice
 from peekproof.web.charts import Story, by_age
 from peekproof.web.figures import span_of
 from peekproof.web.intervals import IntervalRow, rows_of
 from peekproof.web.pages.overview import lead_of
+from peekproof.web.plan_faults import for_form
 from peekproof.web.rendering import render
-from peekproof.web.routing import PageRoute
+from peekproof.web.routing import PageRoute, tag_of
 from peekproof.web.snippet import key_in_a_shell, snippet
 from peekproof.web.spreadsheet import results_csv
 from peekproof.web.visitors import is_local, origin_of, readers
@@ -38,8 +41,9 @@ def show_experiment(
     chart: Annotated[int | None, Query(ge=0)] = None,
 ) -> Response:
     view, now = service.reader.view(experiment), datetime.now(UTC)
+    labels = service.reader.labels([experiment.key])[experiment.key]
     # Silence changes the advice, with no new entry in the log.
-    tag = f'"{experiment.registered_at}-{view.seq}-{now:%Y%m%d%H}"'
+    tag = tag_of(experiment.registered_at, view.seq, labels, f"{now:%Y%m%d%H}")
     if is_current(request, tag):
         return Response(status_code=304)
     status, registration = view.status, experiment.registration
@@ -57,6 +61,7 @@ def show_experiment(
     periods, tables = analysis.health.state.periods, _tables(metrics, status.results)
     # Old exposures that have only now arrived give no pace for the days to come.
     current = not advice.is_old(from_micros(max(periods.latest, default=0)), now)
+    behind = _is_behind(experiment, head, periods, now)
     key = key_in_a_shell(
         service.settings, admin=request.state.role == "admin", local=is_local(request)
     )
@@ -66,12 +71,13 @@ def show_experiment(
         status=status,
         registered=experiment.registered,
         registration=registration,
+        labels=labels,
         alarms=advice.open_alarms(status),
         summary=advice.summary_after_alarms(status),
-        next_step=advice.next_step(status, now),
+        next_step=advice.next_step(status, now, behind=behind),
         to_withdraw=advice.to_withdraw(status),
         gain=_gain(status, tables),
-        outlook=_outlook(experiment, status, periods, ledger) if current else None,
+        outlook=_outlook(experiment, status, periods, ledger) if current and not behind else None,
         due=None if periods.counts or advice.has_gone_silent(status, now) else _due(status, now),
         inflows=inflows_of(experiment.layout, head, analysis),
         unused=not (head.units or head.last_event_at),
@@ -88,6 +94,7 @@ def show_experiment(
         charts=(story.interval(), story.statistic()) if charted else None,
         ledger=ledger[: -_LEDGER_LINES - 1 : -1],
         ledger_size=len(ledger),
+        cautions=[for_form(warning) for warning in experiment.registered.plan.warnings],
         snippet=snippet(registration, origin_of(request), key),
         tag=tag,
     )
@@ -108,10 +115,21 @@ def _outlook(
     """None where no decision is on its way, as nobody new is being compared."""
     treatments = experiment.registration.variants[1:]
     split = not status.serving.variant and any(advice.is_served(status, v) for v in treatments)
-    if not (status.state == "running" and status.verdict == "continue" and split):
+    if not (
+        status.state == "running"
+        and status.verdict == "continue"
+        and split
+        and status.traffic_share
+    ):
         return None
     changes = (to_micros(entry.at) for entry in ledger if entry.kind in ("traffic", "serve"))
     return outlook_of(experiment, periods, max(changes, default=0))
+
+
+def _is_behind(experiment: Experiment, head: Head, periods: Periods, now: datetime) -> bool:
+    if not (experiment.rule.calendar and periods.counts):
+        return False
+    return is_behind(experiment.layout, head, min(periods.counts) * PERIOD, to_micros(now))
 
 
 def _gain(status: Status, tables: list[list[IntervalRow]]) -> IntervalRow | None:

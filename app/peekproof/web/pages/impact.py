@@ -6,10 +6,12 @@ from typing import Annotated
 from fastapi import APIRouter, Depends, Query, Request, Response
 
 from peekproof.design.metric import Metric
+from peekproof.errors import InvalidInputError
 from peekproof.impact.gains import Gain
 from peekproof.impact.report import usual_metrics
 from peekproof.impact.service import report
 from peekproof.web import wording
+from peekproof.web.forms import naming_faults
 from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute
 from peekproof.web.visitors import readers
@@ -31,23 +33,27 @@ def show_impact(
     end: Annotated[str, Query(alias="to", max_length=40)] = "",
 ) -> Response:
     trials = request.app.state.programme.trials()
-    if not (keys := usual_metrics(trials)):
-        return render(request, "impact.html", impact=None)
-    impact = report(trials, metric or keys[0], start, end)
+    keys = usual_metrics(trials)
+    form = {"keys": keys, "metric": metric, "start": start, "end": end}
+    if not keys:
+        return render(request, "impact.html", **form)
+    try:
+        with naming_faults():
+            impact = report(trials, metric or keys[0], start, end)
+    except InvalidInputError as error:
+        return render(request, "impact.html", error.status, error=error, **form)
     by_key = {trial.key: trial.metrics.get(impact.metric) for trial in trials}
     counted = [by_key[row.key] for row in impact.shipped if not row.uncounted]
     return render(
         request,
         "impact.html",
         impact=impact,
-        keys=keys,
-        start=start,
-        end=end,
         metrics=by_key,
         counted=counted,
         verdicts=Counter(row.verdict for row in impact.tried).most_common(),
         worded=_worded,
         uncounted=_UNCOUNTED,
+        **form,
     )
 
 

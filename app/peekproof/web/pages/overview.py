@@ -12,13 +12,14 @@ from peekproof.api.routing import TheService, is_current
 from peekproof.design.metric import Metric
 from peekproof.service.attention import attention_of
 from peekproof.service.reader import NO_STATUS, Listed, Selection
+from peekproof.store.controls import Labels
 from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict
 from peekproof.web.advice import next_step, open_alarms
 from peekproof.web.figures import plain_figures
 from peekproof.web.intervals import rows_of
 from peekproof.web.rendering import fill, render
-from peekproof.web.routing import PageRoute
+from peekproof.web.routing import PageRoute, tag_of
 from peekproof.web.snippet import program
 from peekproof.web.visitors import readers
 
@@ -36,8 +37,13 @@ class _Line(NamedTuple):
     urgent: bool = False
 
 
-# Each experiment's line, under the digest of the status that it shows. Few change between polls.
-_lines: dict[str, tuple[bytes, _Line]] = {}
+class _Version(NamedTuple):
+    status_digest: bytes
+    labels: Labels
+
+
+# Each experiment's line, with the version that it shows. Few change between polls.
+_lines: dict[str, tuple[_Version, _Line]] = {}
 
 
 class _Outline(msgspec.Struct):
@@ -70,9 +76,9 @@ def show_overview(
         selection=show or None,
         urgent_first=True,
     )
-    digests = [sha256(row.status_json).digest() for row in rows]
-    whole = sha256(b"".join(digests)).hexdigest()
-    tag = f'"{total}-{whole[:16]}"'
+    labels = service.reader.labels([row.key for row in rows])
+    versions = [_Version(sha256(row.status_json).digest(), labels[row.key]) for row in rows]
+    tag = tag_of(total, versions)
     if is_current(request, tag):
         return Response(status_code=304)
 
@@ -82,7 +88,7 @@ def show_overview(
     return render(
         request,
         "overview.html",
-        lines=[_line(row, digest) for row, digest in zip(rows, digests, strict=True)],
+        lines=list(map(_line, rows, versions)),
         total=total,
         offset=offset,
         search=search,
@@ -97,14 +103,14 @@ def show_overview(
     )
 
 
-def _line(row: Listed, digest: bytes) -> _Line:
+def _line(row: Listed, version: _Version) -> _Line:
     known = _lines.get(row.key)
-    if known is None or known[0] != digest:
-        known = _lines[row.key] = digest, _render_line(row)
+    if known is None or known[0] != version:
+        known = _lines[row.key] = version, _render_line(row, version.labels)
     return known[1]
 
 
-def _render_line(row: Listed) -> _Line:
+def _render_line(row: Listed, labels: Labels) -> _Line:
     if row.status_json == NO_STATUS:
         return _Line(fill("overview_unreadable.html", key=row.key))
     status = Status.model_validate_json(row.status_json)
@@ -118,6 +124,7 @@ def _render_line(row: Listed) -> _Line:
     html = fill(
         "overview_line.html",
         status=status,
+        labels=labels,
         method=method,
         lead=lead,
         health=health,

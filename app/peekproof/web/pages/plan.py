@@ -9,7 +9,7 @@ from pydantic import ValidationError
 
 from peekproof.api.routing import TheService
 from peekproof.design.reach import Layer
-from peekproof.design.registration import Design, Registration
+from peekproof.design.registration import Registration
 from peekproof.errors import ConflictError, Fault, InvalidInputError
 from peekproof.planning.plan import Plan, PlanRequest, make_plan
 from peekproof.service.service import Service
@@ -91,7 +91,7 @@ def _review(request: Request, service: Service, form: Form) -> Response:
     )
 
 
-def _explained(design: Design, plan: Plan) -> Fields:
+def _explained(design: PlanRequest, plan: Plan) -> Fields:
     return {
         "design": design,
         "plan": plan,

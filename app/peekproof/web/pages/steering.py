@@ -1,8 +1,9 @@
-"""The buttons on an experiment's page: ship, stop, withdraw, ramp, settle and delete."""
+"""The buttons on an experiment's page: ship, stop, withdraw, ramp, settle, label and delete."""
 
 from fastapi import APIRouter, Depends, Request, Response
 from fastapi.responses import RedirectResponse
 
+from peekproof.api.experiments import LabelsRequest
 from peekproof.api.routing import TheExperiment, TheService
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import InvalidInputError
@@ -10,7 +11,7 @@ from peekproof.service.service import Service
 from peekproof.serving.steering import ServingChange
 from peekproof.timing import wall_clock
 from peekproof.units.commands import Stop, Traffic
-from peekproof.web.forms import FormFields
+from peekproof.web.forms import FormFields, naming_faults
 from peekproof.web.routing import PageRoute, read_form
 from peekproof.web.visitors import editors
 
@@ -83,6 +84,17 @@ async def ramp_traffic(
 @router.post("/settle")
 async def settle_up_to_now(service: TheService, experiment: TheExperiment) -> Response:
     await service.settle(experiment, wall_clock())
+    return _page_of(experiment)
+
+
+@router.post("/labels")
+async def edit_labels(request: Request, service: TheService, experiment: TheExperiment) -> Response:
+    fields = FormFields(dict(await read_form(request)))
+    with naming_faults():
+        labels = LabelsRequest(
+            owner=fields.text("owner"), tags=fields.names("tags"), notes=fields.text("notes")
+        )
+    await service.steering.label(experiment, labels.model_dump())
     return _page_of(experiment)
 
 

@@ -1,7 +1,6 @@
 """Subscribing to verdicts and alarms, and what became of the messages."""
 
 import asyncio
-from hashlib import sha256
 from typing import Any
 
 from fastapi import APIRouter, Depends, Request, Response
@@ -12,7 +11,7 @@ from peekproof.api.routing import TheService, is_current
 from peekproof.service.service import Service
 from peekproof.web.faults import faults_by_field
 from peekproof.web.rendering import render
-from peekproof.web.routing import PageRoute, read_form
+from peekproof.web.routing import PageRoute, read_form, tag_of
 from peekproof.web.visitors import admins
 from peekproof.webhooks.statements import WebhookRequest
 
@@ -56,7 +55,7 @@ def _page(request: Request, service: Service, status: int = 200, **values: Any) 
         (webhook, service.webhooks.deliveries(webhook.id, _MESSAGES_SHOWN))
         for webhook in service.webhooks.listed()
     ]
-    tag = f'"{sha256(repr(webhooks).encode()).hexdigest()[:16]}"'
+    tag = tag_of(webhooks)
     if not values and is_current(request, tag):
         return Response(status_code=304)
     values = {"made": None, "typed": {}, "faults": {}} | values

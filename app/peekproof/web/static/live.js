@@ -41,7 +41,8 @@ function wait(region) {
 async function refresh(region, headers) {
   const response = await fetch(location.href, { headers, signal: AbortSignal.timeout(PATIENCE) });
   if (response.status === 304) return;
-  if (response.status === 401) return location.reload();
+  // The session has ended, or the experiment was deleted: the page that loads says which.
+  if ([401, 403, 404].includes(response.status)) return location.reload();
   if (!response.ok) throw new Error(response.statusText);
   const page = parse(await response.text());
   const fresh = page.getElementById("live");

@@ -14,6 +14,9 @@ for (const [id, run] of Object.entries(pages)) {
   if (element) run(element);
 }
 
+// A page that answers a form would send it again on a reload, and so make a second key or webhook.
+history.replaceState(null, "", location.href);
+
 // Coming back, a browser shows what was last chosen, beside rows that are those of the address.
 addEventListener("pageshow", () => document.getElementById("filters")?.reset());
 
