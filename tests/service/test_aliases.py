@@ -2,6 +2,7 @@
 
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from datetime import timedelta
 from random import Random
 
 import msgspec
@@ -182,6 +183,28 @@ def test_a_shared_device_joins_no_two_users_and_a_chain_has_an_end():
     chain = [fate(n + 1, n) for n in range(MOST_IDS + 1)]
     assert chain == [Fate.ACCEPTED] * (MOST_IDS - 1) + [TOO_MANY, Fate.ACCEPTED]
     assert max(map(len, persons.values())) == MOST_IDS
+
+
+@pytest.mark.parametrize("links_first", [True, False])
+@pytest.mark.parametrize(
+    ("second", "linked_on", "state"),
+    [("phone", 2, "fail"), ("phone", 0, None), ("lead", 2, None)],
+    ids=["a new visitor", "a known device", "a link in a chain"],
+)
+def test_only_a_new_visitor_who_is_taken_out_can_void_it(second, linked_on, state, links_first):
+    """Everyone signs in, but only green's people are exposed again under another id."""
+    now = START + timedelta(days=linked_on)
+    test, events, links = peekproof.Experiment(plan(DAILY), clock=lambda: now), [], []
+    for n in range(100):
+        user, visitor, other = (f"{kind}-{n}" for kind in ("user", "visitor", second))
+        events.append(exposure(visitor, VARIANTS[n % 2], hours=1))
+        events += [exposure(other, hours=2)] * (n % 2)
+        links += [{"unit": other if second == "lead" else user, "was": visitor}]
+        links += [{"unit": user, "was": other}]
+    for step, sent in [(test.link, links), (test.send, events)][:: 1 if links_first else -1]:
+        step(sent)
+    assert test.status.units == {"control": 50, "green": 50}
+    assert health(test.status.model_dump()).get("aliases") == state
 
 
 def test_what_came_with_a_link_is_no_covariate_and_no_segment(register, key):

@@ -78,6 +78,12 @@ def joined_at(person: Person, times: LinkTimes, one: bytes, other: bytes) -> int
     return max((times[key] for key in person[start + 1 : end + 1]), default=0)
 
 
+def was_a_user(person: Person, times: LinkTimes, key: bytes) -> bool:
+    """Whether a `was` had been another alias's `unit` by then, as a lead is in a chain."""
+    after = person.index(key) + 1
+    return after < len(person) and times[person[after]] < times[key]
+
+
 def with_other_ids(persons: Persons, keys: Iterable[bytes]) -> list[bytes]:
     named = set(keys)
     for person in {persons[key] for key in named if key in persons}:

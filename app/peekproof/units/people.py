@@ -6,6 +6,7 @@ covariates and segments never: what comes with a link that the variant caused wo
 """
 
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from functools import cached_property
 from itertools import compress
 
 from msgspec import structs
@@ -14,7 +15,7 @@ from peekproof.timing import HOUR
 from peekproof.units.history import is_history
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import KeyedEntries, Ledger
-from peekproof.units.links import LinkTimes, Person, Persons, joined_at, with_other_ids
+from peekproof.units.links import LinkTimes, Person, Persons, joined_at, was_a_user
 from peekproof.units.merges import merge
 from peekproof.units.pauses import screened
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Unit
@@ -57,7 +58,11 @@ class People:
         stored: StoredOutcomes | None = None,
     ) -> None:
         self._ledger, self._persons, self._stored = ledger, persons, stored
-        self._units, self._layout, self._times = ledger.units, ledger.layout, times
+        self._units, self._layout, self._read_times = ledger.units, ledger.layout, times
+
+    @cached_property
+    def _times(self) -> LinkTimes:
+        return self._read_times(self._persons)
 
     def record(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """As `Ledger.record`."""
@@ -115,7 +120,7 @@ class People:
                     if own and own.merged:
                         merge(ledger, key, "restored")
                     return self._enter(key, entry)
-                if key != person[0] and not (own and own.doubted):
+                if self._is_new_visitor(key, person, entry.time, first):
                     merge(ledger, key, "merged", entry.variant)
                     fates.append(Fate.ACCEPTED)
             fates.append(self._enter(first, Entry(entry.variant, {}, entry.time)))
@@ -127,6 +132,13 @@ class People:
             # It counts if an earlier exposure is still to come.
             fates.append(self._enter(key, structs.replace(entry, variant=UNEXPOSED, values=rest)))
         return max(fates)
+
+    def _is_new_visitor(self, key: bytes, person: Person, time: int | None, first: bytes) -> bool:
+        """Whether an exposure would have made a unit, but for a sign-in that may be its doing."""
+        if key == person[0] or (key in self._units and self._units[key].doubted):
+            return False
+        known_since = joined_at(person, self._times, key, first)
+        return (time or 0) < known_since and not was_a_user(person, self._times, key)
 
     def _comes_first(self, key: bytes, person: Person, time: int | None, first: bytes) -> bool:
         unit = self._units[first]
@@ -146,7 +158,7 @@ class People:
             if not _is_analysed(self._layout, unit):
                 exposure = Entry(unit.variant, {}, unit.exposed_at or None)
                 had_conflict = unit.variant_conflict and ledger.head.state == "running"
-                is_new_visitor = key != person[0] and not unit.doubted
+                is_new_visitor = self._is_new_visitor(key, person, exposure.time, first)
                 merge(ledger, key, "merged", unit.variant if is_new_visitor else UNEXPOSED)
                 if exposure.variant != UNEXPOSED:
                     self._enter(first, exposure)
@@ -197,11 +209,10 @@ class People:
     def _linked_before_exposure(self, homes: Mapping[bytes, bytes]) -> set[bytes]:
         if not self._layout.history:
             return set()
-        times = self._times(with_other_ids(self._persons, homes))
         return {
             key
             for key, home in homes.items()
-            if joined_at(self._persons[key], times, key, home) + _WELL_BEFORE
+            if joined_at(self._persons[key], self._times, key, home) + _WELL_BEFORE
             <= self._units[home].exposed_at
         }
 
