@@ -83,6 +83,16 @@ def test_the_catalogue_keeps_history_for_a_first_experiment(api):
     assert api.get("/v1/metrics/first").json()["sd"] ** 2 > 1.5 * live.result["control"]["variance"]
 
 
+def test_an_earlier_exposure_that_comes_second_has_its_whole_history(api):
+    api.put("/v1/metrics/again", json={"type": "mean", "window": "P1D"}).raise_for_status()
+    api.post("/v1/events", json=[e for e in values("again") if e["id"] < 2]).raise_for_status()
+    live = Live(api, {"use": "again"})
+    live.send([e | {"time": at(days=36)} for e in shop()[0] if e["variant"] == "green"])
+    live.send(shop()[0])
+    api.post("/v1/events", json=[e for e in values("again") if e["id"] >= 2])
+    conclude(live)
+
+
 def test_segment_sends_it_in_any_order(api):
     live = Live(api, metric("paid") | {"track": {"event": "Paid", "property": "total"}})
     exposures, purchases, _ = shop()
@@ -99,6 +109,7 @@ def test_segment_sends_it_in_any_order(api):
     for part in (batch[::2], batch[1::2]):
         assert api.post("/v1/batch", json={"batch": part}).json()["accepted"] == len(part)
     conclude(live)
+    assert live.status["pipeline"]["outside_values"] == UNITS  # Those of the last minute.
 
 
 def test_a_file_holds_it_for_import_and_for_replay(server, tmp_path):

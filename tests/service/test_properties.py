@@ -154,12 +154,14 @@ def test_a_shuffled_duplicated_stream_gives_the_figures_of_a_recount(register, s
         assert rates["mean"] == pytest.approx(mean(bought))
         assert revenue["mean"] == pytest.approx(mean(clipped))
         assert basket["mean"] == pytest.approx(sum(totals) / sum(map(len, orders)))
+    since = sum(hour >= min(seen) for _, seen, orders in truth if seen for hour, _ in orders)
     assert status["pipeline"] == {
         "open_units": 0,
         "waiting_units": sum(bool(orders and not exposures) for _, exposures, orders in truth),
         "late_values": 0,
-        "outside_values": 2 * (sum(len(orders) for _, seen, orders in truth if seen) - inside),
+        "outside_values": 2 * (since - inside),
         "late_covariates": 0,
+        "late_history": 0,
         "rejected_events": 0,
         "capped": {"revenue": capped},
     }

@@ -19,7 +19,7 @@ from peekproof.store import aliases, journal, memberships, outcomes
 from peekproof.store.bulk import Writes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
-from peekproof.units.history import is_history
+from peekproof.units.history import precedes
 from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, KeyedEntries, Ledger
 from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.people import People, passed_on, unit_for
@@ -248,7 +248,8 @@ def _contradicts(outcome: SharedOutcome, earlier: Sequence[SharedOutcome]) -> bo
 class EarlierOutcomes:
     """Gives an experiment's ledger the stored outcomes of the people who are new to it.
 
-    Of those sent before its registration it gives only the history, once the exposure says which.
+    Of those sent before its registration it gives only what precedes the exposure, but all of that:
+    an earlier exposure may be on its way, whose history reaches further back.
     """
 
     def __init__(self, connection: Connection, experiment: Experiment, having: set[bytes]) -> None:
@@ -271,8 +272,8 @@ class EarlierOutcomes:
             outcome, own = stored.outcome, found[person]
             read: Entry | str | None = None
             if stored.newest_reader < registered_at:
-                time = to_micros(outcome.time) if outcome.time else 0
-                if is_history(time, exposed_at.get(person, NEVER)) and len(own) < _MOST_HISTORY:
+                time = to_micros(outcome.time) if outcome.time else NEVER
+                if precedes(time, exposed_at.get(person, 0)) and len(own) < _MOST_HISTORY:
                     read = history_of(intake, outcome, at)
             # One past the limit, so that the ledger reports it.
             elif person in new and len(own) <= MAX_VALUES_A_UNIT:

@@ -13,9 +13,13 @@ _LIVE = HOUR
 _NOTHING = (0, 0.0)
 
 
-def is_history(time: int, exposed_at: int) -> bool:
+def precedes(time: int, exposed_at: int) -> bool:
     """By another machine's clock, a value in the last minute may have followed the exposure."""
-    return exposed_at - HISTORY_SPAN <= time < exposed_at - CLOCK_SKEW
+    return time < exposed_at - CLOCK_SKEW
+
+
+def is_history(time: int, exposed_at: int) -> bool:
+    return time >= exposed_at - HISTORY_SPAN and precedes(time, exposed_at)
 
 
 def is_current(value: Value, head: Head, time: int) -> bool:

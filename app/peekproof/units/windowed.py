@@ -5,7 +5,6 @@ from collections.abc import Iterable, Sequence
 
 from peekproof.design.alarm import sketch_stride
 from peekproof.design.metric_types import Notes
-from peekproof.timing import CLOCK_SKEW
 from peekproof.units import history, windows
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
@@ -144,7 +143,7 @@ class WindowedLedger(IndependentLedger):
                 self._shift(unit, position, _OUT)
                 history.add(unit, position, amount)
                 self._shift(unit, position, _IN)
-        elif unit.history_closed_after is None and time < unit.exposed_at - CLOCK_SKEW:
+        elif unit.history_closed_after is None and history.precedes(time, unit.exposed_at):
             unit.history_closed_after = len(unit.timed or ())
             self.head.late_history += 1
 

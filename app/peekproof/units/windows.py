@@ -2,6 +2,7 @@
 
 from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.timing import DAY
+from peekproof.units.history import precedes
 from peekproof.units.layout import Layout
 from peekproof.units.records import UNEXPOSED, Unit
 
@@ -28,7 +29,10 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
 
 
 def is_outside(layout: Layout, unit: Unit, position: int, time: int) -> bool:
+    """The past of a value with a history is sent on purpose, so it is not."""
     value = layout.values[position]
+    if time < unit.exposed_at and value.has_history:
+        return not precedes(time, unit.exposed_at)
     return not value.earliest <= time - unit.exposed_at < value.longest
 
 
