@@ -53,3 +53,14 @@ def test_a_cap_that_erases_the_metric_is_refused():
     with pytest.raises(InvalidInputError, match=r"\[0, null\]"):
         register()
     assert register(baseline=-5)
+
+
+@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("sign", [1, -1])
+def test_a_cap_that_leaves_out_zero_clips_a_unit_with_no_value_too(register, sign, version):
+    rig = register(REVENUE | {"window": "P1D", "cap": sorted([sign, 5 * sign])}, version=version)
+    rig.send([{"unit": unit, "variant": "green", "time": at()} for unit in range(4)])
+    rig.send([{"unit": x, "id": 1, "time": at(), "values": {"revenue": sign * x}} for x in (2, 3)])
+    rig.advance(days=3)
+    assert rig.status["results"][0]["treatment"]["observed"] == {"n": 4, "mean": sign * 7 / 4}
+    assert rig.status["pipeline"]["capped"] == {"revenue": 2}

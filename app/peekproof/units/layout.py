@@ -56,6 +56,8 @@ class Recipe:
     cap: tuple[float, float]
     bare: bool
     """Whether the row is one value and nothing else."""
+    counts_idle: bool
+    """Whether a unit with no windowed value adds to the sums: by a covariate, or a cap past 0."""
 
 
 class Tracked(NamedTuple):
@@ -93,8 +95,7 @@ class Layout:
         self.covariates = [value.position for value in self.values if not value.readers]
         self.history = {value.position for value in self.values if value.has_history}
         self.adjusts_by_levels = any(recipe.levels for recipe in self.recipes)
-        self.adjusts = self.adjusts_by_levels or any(recipe.covariates for recipe in self.recipes)
-        """Whether a unit with no windowed value can add to the sums."""
+        self.counting_idle = [at for at in self.windowed if self.recipes[at].counts_idle]
         for name, value in self.named.items():
             if not self.closes_units:
                 value.heard, value.late = Count.WINDOWED_VALUES.of(name), Count.LATE_UNITS.of(name)
@@ -127,7 +128,7 @@ class Layout:
                 self.named[name].windows.append(end)
         inputs = [self.named[name].position for name in metric.inputs]
         ages = rule.ages(metric) if rule else (end,)
-        adjusters = metric.adjusters
+        adjusters, (low, high) = metric.adjusters, metric.limits
         for name in metric.outcomes if adjusters.history else ():
             self.named[name].has_history = True
         return Recipe(
@@ -141,6 +142,7 @@ class Layout:
             width=rule.calendar.width(metric) if rule and rule.calendar else 1,
             accrual=metric.kind(inputs, delay, ages),
             binary=metric.is_binary,
-            cap=metric.limits,
+            cap=(low, high),
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
+            counts_idle=bool(adjusters.values or adjusters.levels) or not low <= 0 <= high,
         )

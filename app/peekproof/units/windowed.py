@@ -178,7 +178,7 @@ class WindowedLedger(IndependentLedger):
         self._list(self.effects.exposures, unit, sign)
         if unit.exposed_at > head.last_exposed_at:
             head.last_exposed_at = unit.exposed_at
-        for metric in layout.windowed if unit.timed or layout.adjusts else ():
+        for metric in layout.windowed if unit.timed else layout.counting_idle:
             recipe, totals = layout.recipes[metric], known and known.pop(metric, None)
             self._change(unit, metric, totals or recipe.accrual.totals(unit), sign)
             if recipe.covariates:
@@ -199,16 +199,16 @@ class WindowedLedger(IndependentLedger):
             if totals:
                 self._change_tally(unit, metric, totals, sign)
             return
-        low, high = recipe.cap
-        if not (any(totals) or unit.history or self.layout.adjusts) and low <= 0 <= high:
+        if not (any(totals) or unit.history or recipe.counts_idle):
             return
         if depth := recipe.accrual.depth(totals):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
             units[depth] = units.get(depth, 0) + sign
         totals = recipe.accrual.row(totals)
         row = totals + history.columns(recipe, unit)
-        if self.layout.adjusts:
+        if recipe.counts_idle:
             row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
+        low, high = recipe.cap
         if min(totals) < low or max(totals) > high:
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)
