@@ -21,6 +21,11 @@ _LOST = (
     "again. If the database was restored and this goes on, restart Peekproof."
 )
 
+_HEADS = (
+    "SELECT experiment, seq, ledger, backlog, wake, unindexed FROM heads "
+    "WHERE experiment {among} ORDER BY experiment"
+)
+
 
 @dataclass(slots=True)
 class HeadRow:
@@ -57,7 +62,7 @@ def lock_heads(connection: Connection, experiments: Sequence[int]) -> dict[int, 
 def read_heads(
     connection: Connection, experiments: Sequence[int], ending: str = ""
 ) -> dict[int, HeadRow]:
-    query = "SELECT * FROM heads WHERE experiment {among} ORDER BY experiment" + ending
+    query = _HEADS + ending
     return {
         experiment: HeadRow(experiment, seq, codec.unpack(blob, Head), *rest)
         for experiment, seq, blob, *rest in bulk.select_among(connection, query, experiments)

@@ -18,8 +18,8 @@ _PAGE = 25_000
 
 _BEHIND = "SELECT experiment FROM heads WHERE coalesce(unindexed, 1) > 0"
 _ADD = text(
-    "INSERT INTO memberships SELECT key, id FROM units WHERE id >= :first AND id < :end "
-    "ORDER BY key"
+    "INSERT INTO memberships (person, unit) SELECT key, id FROM units "
+    "WHERE id >= :first AND id < :end ORDER BY key"
 )
 
 _decode = msgpack.Decoder(Unit).decode

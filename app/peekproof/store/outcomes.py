@@ -108,7 +108,8 @@ def expire(connection: Connection, after: bytes, through: bytes, before: int) ->
 
 _NEWEST_READER = "SELECT max(newest_reader) FROM sources WHERE source = ?"
 _MOVE_ON = (
-    "INSERT INTO sources VALUES (?, ?, ?, ?) ON CONFLICT (source, newest_reader) DO UPDATE "
+    "INSERT INTO sources (source, newest_reader, latest, arrived_at) VALUES (?, ?, ?, ?) "
+    "ON CONFLICT (source, newest_reader) DO UPDATE "
     "SET latest = excluded.latest, arrived_at = excluded.arrived_at "
     "WHERE excluded.latest > sources.latest"
 )
