@@ -145,7 +145,7 @@ class Catalogue:
     def _past(self) -> Past:
         """An experiment is read again only once its snapshot or its backlog has changed."""
         with self._database.read() as connection:
-            rows = experiments.listed(connection, None, None, None)
+            rows = experiments.listed(connection)
         over = {row.key: row for row in rows if row.state != "running" or row.verdict != "continue"}
         lessons = {}
         for experiment in self._reader.experiments(list(over)):

@@ -10,6 +10,7 @@ from peekproof.impact import statements
 from peekproof.impact.report import Impact, Period, impact_of
 from peekproof.impact.trials import Trial, trial_of
 from peekproof.service.reader import Reader
+from peekproof.store import experiments
 from peekproof.store.database import Database
 from peekproof.timing import DAY, to_micros
 
@@ -24,7 +25,7 @@ class Programme:
     def trials(self) -> list[Trial]:
         """Of the experiments that have had data, newest first."""
         with self._database.read() as connection:
-            seqs = statements.snapshot_seqs(connection)
+            seqs = {row.key: row.seq for row in experiments.listed(connection)}
         known = {e: self._known.get(e, (-1, None)) for e in self._reader.experiments(list(seqs))}
         if stale := {e.id: e for e, (seq, _) in known.items() if seq != seqs[e.key]}:
             with self._database.read() as connection:

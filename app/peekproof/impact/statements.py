@@ -5,18 +5,10 @@ from collections.abc import Iterator, Sequence
 from sqlalchemy import Connection, select
 
 from peekproof.store import codec
-from peekproof.store.tables import experiments, heads, snapshots
+from peekproof.store.tables import heads, snapshots
 from peekproof.units.records import Head
 
 _ROWS_AT_ONCE = 500
-
-
-def snapshot_seqs(connection: Connection) -> dict[str, int]:
-    """By key, newest first."""
-    query = select(experiments.c.key, snapshots.c.seq).join(
-        snapshots, snapshots.c.experiment == experiments.c.id
-    )
-    return dict(connection.execute(query.order_by(experiments.c.id.desc())).all())
 
 
 def states(connection: Connection, ids: Sequence[int]) -> Iterator[tuple[int, Head, bytes]]:

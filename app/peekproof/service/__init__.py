@@ -1,1 +1,1 @@
-"""What the running service does: write, read, keep time, notify, replay."""
+"""What the running service does: write, read, keep time, and share outcomes and links."""

@@ -64,8 +64,7 @@ class Service:
         self.withdrawals = Withdrawals(self.board, self.recorder, self.writer)
         self.readiness = Rounds[None, None]("readiness", lambda _: self.writer.probe())
         self._subscribed: tuple[object, Subscriptions] | None = None
-        self._subscribing, self._reading = asyncio.Lock(), asyncio.Lock()
-        self._next_reading: asyncio.Task[list[Experiment]] | None = None
+        self._subscribing = asyncio.Lock()
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
@@ -100,24 +99,14 @@ class Service:
     async def experiment(self, key: str) -> Experiment:
         return self.reader.known.get(key) or await asyncio.to_thread(self.reader.experiment, key)
 
-    async def unarchived(self) -> list[Experiment]:
-        """Misses no registration made before the call. Callers at one moment share a query."""
-
-        async def read() -> list[Experiment]:
-            async with self._reading:
-                self._next_reading = None
-                return await asyncio.to_thread(self.reader.unarchived)
-
-        self._next_reading = self._next_reading or asyncio.create_task(read())
-        return await asyncio.shield(self._next_reading)
-
     async def subscriptions(self) -> Subscriptions:
         """Misses no registration made before the call, and costs no more with many."""
         await self.board.read_published()
         async with self._subscribing:
             flags = self.board.flags
             if not self._subscribed or self._subscribed[0] is not flags:
-                await self.unarchived()  # Finds those that a newer release registered.
+                # It finds those that a newer release registered.
+                await asyncio.to_thread(self.reader.unarchived)
                 states = {flag.experiment: flag.state for flag in flags.values()}
                 kept = (await asyncio.to_thread(self.catalogue.metrics)).values()
                 self._subscribed = flags, await asyncio.to_thread(Subscriptions, states, kept)
@@ -183,7 +172,8 @@ class Service:
         """Erases all of a person's ids. Returns the keys of the experiments that knew any."""
         await self.exposures.flush()
         keys = await self.linker.ids_of(unit_key(unit))
-        erased, everywhere = await self.steering.erase(keys), await self.unarchived()
+        erased = await self.steering.erase(keys)
+        everywhere = await asyncio.to_thread(self.reader.unarchived)
         # First, so that no experiment takes them up in the meantime.
         await self.writer.transact(lambda connection: outcomes.erase(connection, keys))
 

@@ -89,7 +89,10 @@ def census(connection: Connection) -> Sequence[Row[*tuple[Any, ...]]]:
 
 
 def listed(
-    connection: Connection, state: str | None, verdict: str | None, search: str | None
+    connection: Connection,
+    state: str | None = None,
+    verdict: str | None = None,
+    search: str | None = None,
 ) -> Sequence[Row[*tuple[Any, ...]]]:
     """Newest first. A row with a backlog may have any verdict by now, so it always matches."""
     columns = experiments.c.key, heads.c.backlog, snapshots.c.seq, snapshots.c.state
