@@ -12,7 +12,7 @@ from sqlalchemy import Connection
 
 from peekproof.catalogue import statements
 from peekproof.catalogue.learning import Lessons, Past, PastControl, pooled
-from peekproof.catalogue.statements import Stored
+from peekproof.catalogue.statements import Definition
 from peekproof.design.fields import KEY_PATTERN, Reply
 from peekproof.design.metric import Metric
 from peekproof.design.older import Document
@@ -66,7 +66,7 @@ class Catalogue:
         self, key: str, definition: Document, description: str | None = None
     ) -> tuple[CatalogueEntry, bool]:
         """Returns the entry, and whether it is new."""
-        stored = Stored(key, definition, description, wall_clock())
+        stored = Definition(key, definition, description, wall_clock())
         _check(stored)
 
         def put(connection: Connection) -> bool:
@@ -126,7 +126,7 @@ class Catalogue:
         past = self._past()
         return _with_copies(body, lambda sent: _offered(found[sent["use"]], sent, past))
 
-    def _stored(self, key: str) -> Stored:
+    def _stored(self, key: str) -> Definition:
         with self._database.read() as connection:
             found = statements.listed(connection, [key]) if KEY_PATTERN.fullmatch(key) else []
         if not found:
@@ -177,7 +177,7 @@ def _with_copies(body: Document, offered: Callable[[Document], Document]) -> Doc
     return body | {"metrics": metrics}
 
 
-def _offered(stored: Stored, sent: Document, past: Past) -> Document:
+def _offered(stored: Definition, sent: Document, past: Past) -> Document:
     """An entry's fields for one use. Its figures are those of the metric as it is overridden."""
     own = stored.metric
     fields = stored.definition | {"key": stored.key, "field": own.field}
@@ -192,7 +192,7 @@ def _offered(stored: Stored, sent: Document, past: Past) -> Document:
     return {name: value for name, value in fields.items() if value is not None}
 
 
-def _entry(stored: Stored, past: Past) -> CatalogueEntry:
+def _entry(stored: Definition, past: Past) -> CatalogueEntry:
     metric = stored.metric
     controls = past.controls(metric)
     learnt = pooled(metric, controls)
@@ -208,7 +208,7 @@ def _entry(stored: Stored, past: Past) -> CatalogueEntry:
     )
 
 
-def _check(stored: Stored) -> None:
+def _check(stored: Definition) -> None:
     """Refuses a definition that no registration could use."""
     if not KEY_PATTERN.fullmatch(stored.key):
         raise InvalidInputError(

@@ -11,7 +11,7 @@ from peekproof.design.older import Document
 from peekproof.store.tables import catalogue
 
 
-class Stored(NamedTuple):
+class Definition(NamedTuple):
     key: str
     definition: Document
     """As it was sent: what it leaves out takes its default in each registration."""
@@ -23,11 +23,11 @@ class Stored(NamedTuple):
         return Metric.model_validate(self.definition | {"key": self.key})
 
 
-def listed(connection: Connection, keys: Collection[str] | None = None) -> list[Stored]:
+def listed(connection: Connection, keys: Collection[str] | None = None) -> list[Definition]:
     """All of them, or those with these `keys`, by key."""
     query = select(catalogue)
     rows = connection.execute(query if keys is None else query.where(catalogue.c.key.in_(keys)))
-    found = (Stored(r.key, json.loads(r.definition), r.description, r.updated_at) for r in rows)
+    found = (Definition(r.key, json.loads(r.definition), r.description, r.updated_at) for r in rows)
     return sorted(found, key=lambda stored: stored.key)
 
 
@@ -35,7 +35,7 @@ def keys(connection: Connection) -> Sequence[str]:
     return connection.scalars(select(catalogue.c.key)).all()
 
 
-def add(connection: Connection, stored: Stored) -> None:
+def add(connection: Connection, stored: Definition) -> None:
     row = stored._asdict() | {"definition": json.dumps(stored.definition)}
     connection.execute(insert(catalogue).values(row))
 

@@ -19,7 +19,7 @@ Notes = defaultdict[int, dict["MetricType", list[list[int]]]]
 """By unit, what a type has worked out during one command. It holds until the unit moves."""
 
 
-class Unit(Protocol):
+class UnitValues(Protocol):
     number: int
     exposed_at: int
     timed: dict[int, tuple[int, int, float]] | None
@@ -56,7 +56,7 @@ class MetricType:
         """Its values, in groups that can be taken to arrive together."""
         return [self._inputs]
 
-    def totals(self, unit: Unit) -> list[float]:
+    def totals(self, unit: UnitValues) -> list[float]:
         totals = self._empty()
         for position, time, amount in (unit.timed or {}).values():
             if position in self._inputs and self._is_within(age := time - unit.exposed_at):
@@ -64,7 +64,13 @@ class MetricType:
         return totals
 
     def added(
-        self, totals: list[float], unit: Unit, position: int, age: int, amount: float, notes: Notes
+        self,
+        totals: list[float],
+        unit: UnitValues,
+        position: int,
+        age: int,
+        amount: float,
+        notes: Notes,
     ) -> list[float]:
         """The totals with one more value, which the unit does not hold yet."""
         if self._is_within(age):
@@ -192,11 +198,17 @@ class Funnel(MetricType):
     def feeds(self) -> list[list[int]]:
         return [[position] for position in self._inputs]
 
-    def totals(self, unit: Unit) -> list[float]:
+    def totals(self, unit: UnitValues) -> list[float]:
         return self._walk(self._ages_by_step(unit))
 
     def added(
-        self, totals: list[float], unit: Unit, position: int, age: int, amount: float, notes: Notes
+        self,
+        totals: list[float],
+        unit: UnitValues,
+        position: int,
+        age: int,
+        amount: float,
+        notes: Notes,
     ) -> list[float]:
         if not self._counts(age, amount):
             return totals
@@ -218,7 +230,7 @@ class Funnel(MetricType):
     def _counts(self, age: int, amount: float) -> bool:
         return amount > 0 and self._is_within(age)
 
-    def _ages_by_step(self, unit: Unit) -> list[list[int]]:
+    def _ages_by_step(self, unit: UnitValues) -> list[list[int]]:
         found: dict[int, list[int]] = {position: [] for position in self._inputs}
         for position, time, amount in (unit.timed or {}).values():
             if position in found and self._counts(time - unit.exposed_at, amount):

@@ -5,10 +5,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from peekproof.design.metric import Metric
-from peekproof.stats.moments import monomials
-
-Term = tuple[int, ...]
-"""The positions of the values in a product."""
+from peekproof.stats.moments import Term, monomials
 
 
 def summed_values(metric: Metric) -> list[str]:

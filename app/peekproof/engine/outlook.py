@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from peekproof.engine.experiment import Experiment
 from peekproof.health.periods import PERIOD, Periods
-from peekproof.planning.days import Duration
+from peekproof.planning.days import DaysForecast
 from peekproof.planning.forecast import Forecast
 from peekproof.planning.models import Days, PlanRequest
 from peekproof.timing import DAY, HOUR, WEEK, from_micros
@@ -61,4 +61,4 @@ def outlook_of(experiment: Experiment, periods: Periods, steady_since: int = 0) 
 def _days(experiment: Experiment, pace: float, elapsed: float) -> Days:
     """Its arguments are rounded, so that a live page seldom has to integrate."""
     request = PlanRequest.model_construct(**dict(experiment.registration), units_per_day=pace)
-    return Duration(request, Forecast(request), experiment.rule.sample_size).days(after=elapsed)
+    return DaysForecast(request, Forecast(request), experiment.rule.sample_size).days(after=elapsed)

@@ -6,8 +6,9 @@ from peekproof.design.calendar import wider
 from peekproof.looks.results import Observed
 from peekproof.looks.state import StoredCohorts
 from peekproof.stats.arrays import Bools, Floats, Ints
+from peekproof.stats.moments import Term
 from peekproof.stats.sketch import Sketch
-from peekproof.stats.staged import StageColumns, Term
+from peekproof.stats.staged import StageColumns
 from peekproof.timing import WEEK
 from peekproof.units.outcomes import Outcomes
 

@@ -8,14 +8,14 @@ from peekproof.looks.cohort_series import WindowedSeries
 from peekproof.stats.arrays import Bools
 
 
-class CurvePoint(NamedTuple):
+class MeanAtAge(NamedTuple):
     age: int
     mean: float
     units: int
     """Those that have reached this age."""
 
 
-def curves_of(series: WindowedSeries) -> list[list[CurvePoint]]:
+def curves_of(series: WindowedSeries) -> list[list[MeanAtAge]]:
     """For each variant, a point for each stage that some of its units have finished.
 
     A stage adds its mean gain among the units that have finished it, so young units do not drag
@@ -26,7 +26,7 @@ def curves_of(series: WindowedSeries) -> list[list[CurvePoint]]:
     return [_curve(series, variant, own) for variant, own in enumerate([control, *finished])]
 
 
-def _curve(series: WindowedSeries, variant: int, finished: Bools) -> list[CurvePoint]:
+def _curve(series: WindowedSeries, variant: int, finished: Bools) -> list[MeanAtAge]:
     layout, sums = series.estimator.layout, series.table.sums[:, :, 0, variant]
     rows = [layout.row(column) for column in range(layout.stages * layout.outcomes)]
     gains = np.diff(sums[rows].reshape(layout.stages, layout.outcomes, -1), axis=0, prepend=0)
@@ -37,5 +37,5 @@ def _curve(series: WindowedSeries, variant: int, finished: Bools) -> list[CurveP
         totals += gain[:, cohorts].sum(axis=1) / units
         top, bottom = [*totals.tolist(), 1.0][:2]
         if bottom:
-            points.append(CurvePoint(age, top / bottom, units))
+            points.append(MeanAtAge(age, top / bottom, units))
     return points

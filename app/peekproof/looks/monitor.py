@@ -19,7 +19,7 @@ from peekproof.looks.alarm import Watch
 from peekproof.looks.cap import Cap, WindowedCap
 from peekproof.looks.cohort_series import WindowedSeries, with_cohorts
 from peekproof.looks.contrast import Contrast
-from peekproof.looks.curves import CurvePoint, curves_of
+from peekproof.looks.curves import MeanAtAge, curves_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
 from peekproof.looks.pauses import paused_now, untouched
@@ -27,7 +27,7 @@ from peekproof.looks.posted import replace_samples
 from peekproof.looks.quantile_alarm import QuantileWatch
 from peekproof.looks.results import Checkpoint, Figures, History, LedgerEntry, Observed, Result
 from peekproof.looks.series import Series
-from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, Sample, State, load
+from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, MonitorState, Sample, load
 from peekproof.looks.timetable import due_fraction
 from peekproof.looks.waypoints import before_rollout, note_waypoints
 from peekproof.stats.arrays import Floats
@@ -52,7 +52,7 @@ class Monitor:
         history: bool = True,
     ) -> None:
         self._registration, self._rule, self._history = registration, rule, history
-        self._state = load(state) if state else State(STATE_VERSION, [])
+        self._state = load(state) if state else MonitorState(STATE_VERSION, [])
         stored = self._state.metrics
         self._series = [
             Series(registration, rule, metric, stored[position] if stored else None)
@@ -233,7 +233,7 @@ class Monitor:
             if isinstance(series, WindowedSeries):
                 yield position, series.ended()
 
-    def curves(self, position: int) -> list[list[CurvePoint]]:
+    def curves(self, position: int) -> list[list[MeanAtAge]]:
         """Each variant's, if the metric has stages and the experiment is not blind."""
         series = self._series[position]
         waits = position in self._caps and not self._caps[position].fixed

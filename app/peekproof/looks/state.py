@@ -143,7 +143,7 @@ class MetricState(Struct, array_like=True):
     """In place of `samples`, once units have times."""
 
 
-class State(Struct):
+class MonitorState(Struct):
     version: int
     metrics: list[MetricState]
     next_checkpoint: int = 1
@@ -156,7 +156,7 @@ class _Versioned(Struct):
     version: int
 
 
-def load(data: bytes) -> State:
+def load(data: bytes) -> MonitorState:
     if msgspec.msgpack.decode(data, type=_Versioned).version > STATE_VERSION:
         raise ConflictError("A newer release of Peekproof wrote this experiment: upgrade this one.")
-    return msgspec.msgpack.decode(data, type=State)
+    return msgspec.msgpack.decode(data, type=MonitorState)

@@ -34,7 +34,7 @@ class _Stops(NamedTuple):
         return np.append(0, self.passed)[at], np.append(0, self.ended)[at]
 
 
-class Duration:
+class DaysForecast:
     """A design's days at one sample size, with traffic going on until it is decided."""
 
     def __init__(self, request: PlanRequest, forecast: Forecast, units: int) -> None:

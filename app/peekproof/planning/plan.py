@@ -17,7 +17,7 @@ from peekproof.design.registration import (
 from peekproof.design.rule import Rule, make_rule
 from peekproof.errors import Fault, InvalidInputError
 from peekproof.planning.cautions import cautions, cautions_on_days
-from peekproof.planning.days import Duration, units_before_alarm
+from peekproof.planning.days import DaysForecast, units_before_alarm
 from peekproof.planning.forecast import MAX_SAMPLE, Forecast
 from peekproof.planning.models import (
     Bound,
@@ -145,14 +145,14 @@ def _expected(forecast: Forecast, units: int) -> ExpectedSample:
 
 
 def _days(request: PlanRequest, forecast: Forecast, units: int) -> Days | None:
-    return Duration(request, forecast, units).days() if request.units_per_day else None
+    return DaysForecast(request, forecast, units).days() if request.units_per_day else None
 
 
 def _fixed_days(request: PlanRequest, units: int | None) -> float | None:
     if not (request.units_per_day and units):
         return None
     forecast = Forecast(request.model_copy(update={"method": Fixed()}))
-    return Duration(request, forecast, units).largest
+    return DaysForecast(request, forecast, units).largest
 
 
 def _false_win_chance(request: PlanRequest, power: float) -> float | None:

@@ -16,11 +16,13 @@ from peekproof.stats.arrays import Floats, Ints
 # A variance this small beside the terms that it was subtracted from is rounding error.
 _ROUNDING = 1e-13
 
+Term = tuple[int, ...]
+"""The columns in a product."""
 Weights = Sequence[Floats | float]
 
 
 @cache
-def monomials(columns: int, degree: int) -> dict[tuple[int, ...], int]:
+def monomials(columns: int, degree: int) -> dict[Term, int]:
     """The row of the sums that holds each product of columns. Row 0 is the count."""
     terms = (
         term
@@ -31,7 +33,7 @@ def monomials(columns: int, degree: int) -> dict[tuple[int, ...], int]:
 
 
 @cache
-def orderings(term: tuple[int, ...]) -> int:
+def orderings(term: Term) -> int:
     return len(set(permutations(term)))
 
 
@@ -86,7 +88,7 @@ class Moments:
         """The sums of squares and of cubes of a weighted sum of the columns, about its mean."""
         powers: list[Floats | float] = [0.0] * 4
         diagonal: Floats | float = 0.0
-        products: dict[tuple[int, ...], Floats | float] = {(): 1.0}
+        products: dict[Term, Floats | float] = {(): 1.0}
         used = {column for column, weight in enumerate(weights) if _counts(weight)}
         for term, row in monomials(len(self.shift), 3).items():
             if term and used.issuperset(term):

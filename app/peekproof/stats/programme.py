@@ -46,14 +46,14 @@ _SPREAD = _prior_spread()
 
 
 @dataclass(frozen=True)
-class Effects:
+class TrueEffects:
     means: Floats
     draws: Floats
     """From the joint posterior: a row a draw, and a column an effect."""
 
 
 @np.errstate(all="ignore")
-def true_effects(estimates: Floats, errors: Floats, chosen: Ints, seed: int = 0) -> Effects:
+def true_effects(estimates: Floats, errors: Floats, chosen: Ints, seed: int = 0) -> TrueEffects:
     """The posterior of the `chosen` effects. All is in units of each one's gain that matters."""
     rng = np.random.default_rng(seed)
     estimates, errors = estimates[:, None], errors[:, None]
@@ -72,7 +72,7 @@ def true_effects(estimates: Floats, errors: Floats, chosen: Ints, seed: int = 0)
     for weights, fit in zip(laws.T[:-1], fits.T[:-1], strict=True):
         left -= np.outer(weights, fit)
         normal += left > 0
-    return Effects(expected, rng.normal(means.take(normal), sds.take(normal)))
+    return TrueEffects(expected, rng.normal(means.take(normal), sds.take(normal)))
 
 
 def _laws(fits: Floats, rng: np.random.Generator) -> Floats:

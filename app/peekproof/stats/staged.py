@@ -22,9 +22,8 @@ import numpy as np
 
 from peekproof.stats.arrays import Bools, Floats
 from peekproof.stats.covariates import Spread, least_squares
-from peekproof.stats.moments import orderings
+from peekproof.stats.moments import Term, orderings
 
-Term = tuple[int, ...]
 Line = dict[int, Floats]
 """A weighted sum of a unit's columns. The key `_CONSTANT` stands for 1."""
 

@@ -8,7 +8,7 @@ import numpy as np
 from peekproof.comparison.reply import Comparison
 from peekproof.design.metric import Metric
 from peekproof.engine.experiment import Experiment
-from peekproof.looks.curves import CurvePoint
+from peekproof.looks.curves import MeanAtAge
 from peekproof.looks.results import Checkpoint, History, Interval, LedgerEntry, Point, Result
 from peekproof.planning.plan import Plan, PlanRequest
 from peekproof.timing import DAY, HOUR
@@ -163,7 +163,7 @@ class Story:
         return entry.kind == "decision" and entry.verdict != "futile"
 
 
-def by_age(metric: Metric, variants: list[str], curves: list[list[CurvePoint]]) -> Chart | None:
+def by_age(metric: Metric, variants: list[str], curves: list[list[MeanAtAge]]) -> Chart | None:
     if not any(curves):
         return None
     window, scale = metric.window_end, 100 if metric.is_binary else 1

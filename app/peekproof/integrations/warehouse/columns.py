@@ -12,7 +12,7 @@ from peekproof.integrations.warehouse.dialects import Dialect
 
 
 @dataclass(frozen=True)
-class Value:
+class Summand:
     """One number a unit. Metrics that read a column alike share its sums."""
 
     name: str
@@ -53,13 +53,13 @@ class Value:
         return "0, 1 or a boolean" if self.steps else "a plain number"
 
 
-def values_of(metric: Metric) -> list[Value]:
+def values_of(metric: Metric) -> list[Summand]:
     first, *denominator = metric.outcomes
     steps = len(metric.inputs) if metric.is_binary else 0
     columns = [*((name, None) for name in metric.covariates), *metric.covariate_levels]
     covariates = zip(summed_values(metric)[len(metric.outcomes) :], columns, strict=True)
     return [
-        Value(first, outcome_columns(metric)[0], "outcome", *metric.limits, steps=steps),
-        *(Value(name, name, "outcome") for name in denominator),
-        *(Value(name, column, "covariate", level=level) for name, (column, level) in covariates),
+        Summand(first, outcome_columns(metric)[0], "outcome", *metric.limits, steps=steps),
+        *(Summand(name, name, "outcome") for name in denominator),
+        *(Summand(name, column, "covariate", level=level) for name, (column, level) in covariates),
     ]

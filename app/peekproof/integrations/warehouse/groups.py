@@ -7,9 +7,10 @@ from typing import Any
 
 from peekproof.design.fields import MAX_MAGNITUDE
 from peekproof.design.metric import Metric
-from peekproof.design.summable import Term, products
+from peekproof.design.summable import products
 from peekproof.errors import InvalidInputError
-from peekproof.integrations.warehouse.columns import Value, values_of
+from peekproof.integrations.warehouse.columns import Summand, values_of
+from peekproof.stats.moments import Term
 from peekproof.units.outcomes import GroupTotals
 from peekproof.units.sums import described, lies_within
 
@@ -24,7 +25,7 @@ def label_of(term: Term) -> str:
 
 @dataclass(frozen=True)
 class Group:
-    values: Sequence[Value]
+    values: Sequence[Summand]
     row: Mapping[Any, Any]
     shifts: Mapping[int, float]
     """By a value's position, the number that was taken off it before it was summed."""
@@ -85,7 +86,7 @@ class Group:
     def _outcome(self, metric: Metric) -> int:
         return self.values.index(values_of(metric)[0])
 
-    def _sums(self, values: Sequence[Value]) -> GroupTotals:
+    def _sums(self, values: Sequence[Summand]) -> GroupTotals:
         """A constant is shifted by itself, which leaves it exactly no variance."""
         places = [self.values.index(value) for value in values]
         ends = {at: map(self.values[at].count, self._ends(at)) for at in places}

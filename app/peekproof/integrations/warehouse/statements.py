@@ -31,7 +31,7 @@ _CLOSING_SEMICOLON = re.compile(r";\s*(--[^\n]*(\n\s*|\Z))*\Z")
 Place = tuple[str, int]
 
 
-class Source:
+class Query:
     """The user's query."""
 
     def __init__(self, connection: sa.Connection, sql: str) -> None:
@@ -57,12 +57,12 @@ class Source:
 
 
 @contextmanager
-def opened(url: str, sql: str) -> Iterator[Source]:
+def opened(url: str, sql: str) -> Iterator[Query]:
     """In a transaction that is never committed."""
     engine = _engine(url)
     try:
         with engine.connect() as connection:
-            yield Source(connection, sql)
+            yield Query(connection, sql)
     except sa.exc.SQLAlchemyError as error:
         raise UnavailableError(f"The warehouse says: {getattr(error, 'orig', error)}") from None
     finally:
@@ -89,7 +89,7 @@ class Scan:
 
     def __init__(
         self,
-        source: Source,
+        source: Query,
         registration: Registration,
         metrics: Sequence[Metric],
         exposed_before: datetime | None,

@@ -11,7 +11,7 @@ from peekproof.design.summable import outcome_columns, products, summed_values
 from peekproof.errors import InvalidInputError
 from peekproof.integrations.warehouse.columns import values_of
 from peekproof.integrations.warehouse.groups import Group
-from peekproof.integrations.warehouse.statements import Place, Scan, Source, opened
+from peekproof.integrations.warehouse.statements import Place, Query, Scan, opened
 from peekproof.units.outcomes import ArmTotals, GroupTotals
 from peekproof.units.sums import described
 
@@ -55,7 +55,7 @@ def summarise(
 
 
 def _check_columns(
-    source: Source, registration: Registration, metrics: Sequence[Metric], cutoffs: Cutoffs
+    source: Query, registration: Registration, metrics: Sequence[Metric], cutoffs: Cutoffs
 ) -> None:
     returned = f"It returns {source.columns}."
     if not (source.has("variant") and metrics):
@@ -127,7 +127,7 @@ def _doubts(metric: Metric, arms: Sequence[ArmTotals]) -> Iterator[str]:
 
 
 def _omissions(
-    source: Source, registration: Registration, summary: Summary, unplaced: Mapping[str, int]
+    source: Query, registration: Registration, summary: Summary, unplaced: Mapping[str, int]
 ) -> Iterator[str]:
     for metric in registration.metrics:
         if metric.key not in summary.totals:
