@@ -9,6 +9,7 @@ from typer.testing import CliRunner
 import peekproof
 from peekproof.cli import import_
 from peekproof.cli.main import cli
+from peekproof.design import older
 
 THROUGH = "2026-03-20T00:00:00Z"
 
@@ -63,10 +64,17 @@ def test_the_command_and_the_route_take_a_file_alike(server, key, shop, run):
     assert server.client.post(url, content=shop.read_bytes()).json()["duplicates"] == 120
 
 
-@pytest.mark.parametrize(("shop", "batch"), [("auto", 10), ("PT1M", 12)], indirect=["shop"])
+@pytest.mark.parametrize(
+    ("shop", "by_unit"), [("auto", False), ("PT1M", False), ("PT1M", True)], indirect=["shop"]
+)
 def test_an_interrupted_import_is_finished_by_running_it_again(
-    server, key, shop, batch, run, monkeypatch
+    server, key, shop, by_unit, run, monkeypatch
 ):
+    """An earlier release's plan is sent by unit: four whole units of three events to a batch."""
+    batch = 12 if by_unit else 10
+    if by_unit:
+        monkeypatch.setattr(older, "is_older", lambda _: True)
+
     def interrupt():
         raise KeyboardInterrupt
 

@@ -43,7 +43,7 @@ def import_(
 ) -> None:
     """Check a file of events, then send it in time order. Running it again is safe."""
     from peekproof.cli.asking import asking
-    from peekproof.design.older import read_served
+    from peekproof.design.older import is_older, read_served
     from peekproof.files.columns import Columns
     from peekproof.files.event_file import checked_file
     from peekproof.files.formats import sources_of
@@ -64,7 +64,7 @@ def import_(
 
     checked = asking(check, files.column_options(context))
     with cleanup:
-        _send(client, f"{path}/events", checked, *_order(registration, stored["min_duration"]))
+        _send(client, f"{path}/events", checked, *_order(registration, is_older(stored)))
     if through:
         moment = from_micros(to_micros(through)).isoformat()
         client.request("POST", f"{path}/settle", json={"through": moment})
@@ -77,14 +77,15 @@ def import_(
         )
 
 
-def _order(registration: "Registration", stored_wait: str | None) -> tuple[bool, str]:
+def _order(registration: "Registration", older: bool) -> tuple[bool, str]:
     """Whether to send each unit's events together, and what to advise if sending is cut short."""
     # Under an earlier release's rule, units close one by one, and one that is sent whole cannot
-    # close unfinished. Only today's rule stores these two words, and under it a pause is harmless.
-    if not registration.windowed or stored_wait in ("auto", "none"):
+    # close unfinished. Under today's, a pause is harmless.
+    if not (older and registration.windowed):
         return False, ""
     # Later events would end a `min_duration` early for a metric that has no window.
-    if stored_wait and any(metric.window == "none" for metric in registration.metrics):
+    at_once = any(metric.window == "none" for metric in registration.metrics)
+    if at_once and registration.min_duration != "none":
         return False, f" Do it within the grace, {registration.grace}, or units close unfinished."
     return True, ""
 

@@ -36,10 +36,14 @@ def read_registration(document: Document, version: int) -> Registration:
     return Registration.model_validate(_filled(document, _DEFAULTS, version), context=context)
 
 
-def read_served(document: Document) -> Registration:
+def is_older(document: Document) -> bool:
     """For a client, which is not told the version. Only later releases store an `on_alarm`."""
-    later = "on_alarm" in document
-    return read_registration(document, TUNING.version if later else _LAST_WITHOUT_HISTORY)
+    return "on_alarm" not in document
+
+
+def read_served(document: Document) -> Registration:
+    version = _LAST_WITHOUT_HISTORY if is_older(document) else TUNING.version
+    return read_registration(document, version)
 
 
 def _filled(given: Document, defaults: dict[int, Document], version: int) -> Document:
