@@ -44,14 +44,14 @@ def _company(
     def scaled(size: int) -> int:
         return max(1, round(size * options.scale))
 
-    # Each with its release, its experiments, and how much makes a turn of each of the `_WAYS`.
+    # Each with its release, its experiments, and a turn of the `_WAYS`: batches, or seconds.
     columns = {
-        "1 experiment": (None, (1, 0), (scaled(30), 2, scaled(300))),
-        "100 + 200": (None, (100, 200), (scaled(30), 2, scaled(300))),
+        "1 experiment": (None, (1, 0), (scaled(30), 2, 2)),
+        "100 + 200": (None, (100, 200), (scaled(30), 2, 2)),
     }
     if options.against:
         columns["0.2.0, 1 experiment"] = options.against, *columns["1 experiment"][1:]
-        columns["0.2.0, 100 + 200"] = options.against, (100, 200), (1, 6, scaled(20))
+        columns["0.2.0, 100 + 200"] = options.against, (100, 200), (1, 6, 3)
     releases, sizes, amounts = zip(*columns.values(), strict=True)
     with ExitStack() as stack:
         servers = [stack.enter_context(server_of(each, new_url(), folder)) for each in releases]
@@ -80,8 +80,8 @@ def _company(
 
 
 def _turn(company: Company, way: int, amount: int) -> tuple[float, float, float]:
-    send = partial(company.send, size=BATCH), company.send_at_once, partial(company.send, size=1)
-    return company.cost(partial(send[way], amount))
+    send = company.send_singly if way else company.send
+    return company.cost(partial(send, amount, (BATCH, CONNECTIONS, 1)[way]))
 
 
 def _beside_a_bot(company: Company, seconds: float, scaled: Callable[[int], int]) -> Iterator[Line]:

@@ -71,11 +71,11 @@ class Company:
             self.post(f"/v1/experiments/{key}/events", exposure)
         self.send(values // BATCH, BATCH, BOT)
 
-    def send_at_once(self, seconds: int) -> float:
-        """Single outcomes on many connections. Returns how many."""
+    def send_singly(self, seconds: int, connections: int) -> float:
+        """Returns how many outcomes. A Python client would take as long as the server."""
         (outcome,) = self.outcomes(1, "person-$number")
         body, people = json.dumps(outcome | {"id": "$unit"}), self.people * ONE_EXPOSED_IN
-        rate, _ = single_events(self.client, "/v1/events", body, seconds, people, CONNECTIONS)
+        rate, _ = single_events(self.client, "/v1/events", body, seconds, people, connections)
         return rate * seconds
 
     def cost(self, work: Callable[[], float]) -> tuple[float, float, float]:
