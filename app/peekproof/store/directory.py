@@ -24,13 +24,15 @@ class Directory:
     def __init__(self) -> None:
         self.size = 0
         """Every unit with a lower number has been added."""
-        self._unfilled: Prefixes = np.zeros(0, np.uint32)
+        self.unfilled: Prefixes = np.zeros(0, np.uint32)
+        """Those of the last units, which are in no full page yet."""
         self._runs: list[_Words] = []
 
-    def add(self, prefixes: Prefixes) -> Prefixes:
-        """Takes those of the next units. Returns them, after the earlier ones of their page."""
-        run = _words(prefixes)
-        run |= np.arange(self.size, self.size + len(run), dtype=np.uint64)
+    def add(self, prefixes: Prefixes) -> None:
+        """Takes those of the next units."""
+        # In place: the allocator would keep the memory of a second array.
+        run = np.arange(self.size, self.size + len(prefixes), dtype="<u8")
+        run.view("<u4")[1::2] = prefixes
         run.sort()
         while self._runs and len(self._runs[-1]) < min(len(run) * _GROWTH + _SHORT_RUN, _LONG_RUN):
             run = np.concatenate((self._runs.pop(), run))
@@ -38,13 +40,11 @@ class Directory:
         if len(run):
             self._runs.append(run)
         self.size += len(prefixes)
-        latest = np.concatenate((self._unfilled, prefixes))
-        self._unfilled = unfilled(latest, self.size).copy()
-        return latest
+        self.unfilled = unfilled(self.unfilled, prefixes, self.size)
 
     def candidates(self, sought: Prefixes) -> list[int]:
         """The numbers of all units with one of these prefixes."""
-        wanted = _words(sought)
+        wanted = np.left_shift(sought, 32, dtype=np.uint64)
         wanted.sort()
         found: set[int] = set()
         for run in self._runs:
@@ -55,7 +55,3 @@ class Directory:
                 found.update((run[at] & _NUMBER).tolist())
                 at += 1
         return sorted(found)
-
-
-def _words(prefixes: Prefixes) -> _Words:
-    return np.left_shift(prefixes, 32, dtype=np.uint64)

@@ -52,8 +52,9 @@ def read(connection: Connection, experiment: int, start: int, size: int, *, mend
     return found[start - page :]
 
 
-def unfilled(latest: Prefixes, size: int) -> Prefixes:
-    """Of an experiment's `latest`, those that are in no full page yet."""
+def unfilled(before: Prefixes, added: Prefixes, size: int) -> Prefixes:
+    """Those that are in no full page, once the `added` have brought an experiment to `size`."""
+    latest = np.concatenate((before, added[-_PAGE:]))
     return latest[len(latest) - size % _PAGE :]
 
 

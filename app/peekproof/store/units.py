@@ -5,6 +5,7 @@ from collections.abc import Callable, Collection, Iterable, Mapping
 from dataclasses import dataclass
 from secrets import token_bytes
 
+import numpy as np
 from msgspec import msgpack
 from sqlalchemy import Column, ColumnElement, Connection, delete, func, select, tuple_, update
 
@@ -88,7 +89,8 @@ class UnitStore:
         # Another experiment in this transaction may have pushed the directory out of memory.
         directory = self._directories.get(experiment)
         if keys and directory and directory.size == size - len(keys):
-            latest = directory.add(prefixes.of_keys(keys))
+            latest = np.concatenate((directory.unfilled, added := prefixes.of_keys(keys)))
+            directory.add(added)
             prefixes.store_filled(connection, experiment, latest, size)
 
     def forget(self, experiments: Iterable[int]) -> None:
