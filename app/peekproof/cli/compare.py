@@ -91,7 +91,7 @@ def compare(
     """Compare models' finished scores: is the new one really better?"""
     from peekproof.cli.asking import asking
     from peekproof.cli.compare_report import show_comparison
-    from peekproof.cli.status_report import plain_console
+    from peekproof.cli.terminal import plain_console
     from peekproof.comparison.reply import Comparison
     from peekproof.files.compare import compare
     from peekproof.files.formats import sources_of

@@ -1,20 +1,15 @@
 """A comparison as text for the terminal."""
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
+from peekproof.cli.terminal import table_of
 from peekproof.comparison.reply import Comparison
 from peekproof.comparison.summary import amount, p_text
 
 
 def show_comparison(comparison: Comparison, console: Console) -> None:
     def show_table(titles: list[str], rows: list[list[str]]) -> None:
-        columns = [Column(title, overflow="fold") for title in titles]
-        table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-        for row in rows:
-            table.add_row(*row)
-        console.print("", table)
+        console.print("", table_of(titles, rows))
 
     def number(value: float | None) -> str:
         return "unknown" if value is None else f"{value:.5g}"

@@ -41,7 +41,8 @@ def demo(
     from rich.live import Live
 
     from peekproof.cli.demo_server import throwaway_service
-    from peekproof.cli.status_report import label, plain_console
+    from peekproof.cli.status_report import label
+    from peekproof.cli.terminal import plain_console
 
     console = plain_console()
     wait = sys.stdout.isatty() if wait is None else wait

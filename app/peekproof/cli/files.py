@@ -1,7 +1,7 @@
-"""What the commands that read files share: their options, plans, progress bars and report."""
+"""What the commands that read files share: their options, plans and progress bars."""
 
 from codecs import BOM_UTF8
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
@@ -15,7 +15,6 @@ from peekproof.errors import InvalidInputError, faults_of
 
 if TYPE_CHECKING:
     from peekproof.planning.plan import PlanRequest
-    from peekproof.verdicts.status import Status
 
 _EXAMPLE = (
     'A plan is JSON, such as {"variants": ["control", "green"], "sample_size": 30000, '
@@ -109,45 +108,3 @@ def progress_bar() -> Iterator[Callable[[str, float], None]]:
             progress.update(tasks[stage], completed=share)
 
         yield advance
-
-
-def show_counts(counts: dict[str, int], warnings: Iterable[str]) -> None:
-    fates = ", ".join(f"{count:,} {fate.replace('_', ' ')}" for fate, count in counts.items())
-    print(f"{sum(counts.values()):,} events: {fates}.")
-    for warning in warnings:
-        print(f"Warning: {warning}")
-
-
-def show_status(status: "Status") -> None:
-    print("\nUnits: " + ", ".join(f"{name} {count:,}" for name, count in status.units.items()))
-    arms: dict[str, dict[str, Any]] = {}
-    for result in status.results:
-        control = next(iter(status.units))
-        figure = f"Quantile {result.quantile:g} of" if result.quantile else "Mean"
-        name = f"{figure} {result.metric}" + (f", capped at {result.cap:g}" if result.cap else "")
-        arms.setdefault(name, {control: result.control})[result.variant] = result.treatment
-    for metric, by_variant in arms.items():
-        means = (
-            f"{name} {arm.mean:.6g} (n {arm.n:,})"
-            for name, arm in by_variant.items()
-            if arm.mean is not None
-        )
-        if shown := ", ".join(means):
-            print(f"{metric}: {shown}")
-    for result in status.results:
-        for step in result.steps or ():
-            shares = (f"{arm.mean or 0:.2%}" for arm in (step.treatment, step.control))
-            print(f"So far, {result.variant} reached {step.step}: {', against '.join(shares)}")
-    pipeline = status.pipeline
-    for count, what in [
-        (pipeline.open_units, "Units with a window still open"),
-        (pipeline.waiting_units, "Units with values but no exposure"),
-        (pipeline.late_values, "Values that came after their window had closed"),
-        (pipeline.outside_values, "Values outside their unit's window"),
-    ]:
-        if count:
-            print(f"{what}: {count:,}")
-    for check in status.health:
-        if check.state != "pass":
-            print(f"Health ({check.state}) {check.check}: {check.detail}")
-    print(f"\nVerdict: {status.verdict}. {status.summary}")

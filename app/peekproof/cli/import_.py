@@ -43,6 +43,7 @@ def import_(
 ) -> None:
     """Check a file of events, then send it in time order. Running it again is safe."""
     from peekproof.cli.asking import asking
+    from peekproof.cli.events_report import show_status
     from peekproof.design.older import is_older, read_served
     from peekproof.files.columns import Columns
     from peekproof.files.event_file import checked_file
@@ -69,7 +70,7 @@ def import_(
         moment = from_micros(to_micros(through)).isoformat()
         client.request("POST", f"{path}/settle", json={"through": moment})
     status = Status.model_validate(client.request("GET", f"{path}/status"))
-    files.show_status(status)
+    show_status(status)
     if status.pipeline.open_units and not through:
         print(
             f"Looks wait for the grace, {registration.grace}, in case more are on their way. "
@@ -92,6 +93,8 @@ def _order(registration: "Registration", older: bool) -> tuple[bool, str]:
 
 def _send(client: Client, path: str, file: "EventFile", by_unit: bool, advice: str) -> None:
     """Shows what became of the events, and fails if any was rejected."""
+    from peekproof.cli.events_report import show_counts
+
     counts, warnings = dict.fromkeys(_FATES, 0), dict.fromkeys(file.warnings)
     faults: list[Fault] = []
     spool, headers = file.spool, {"Content-Type": "application/json"}
@@ -114,7 +117,7 @@ def _send(client: Client, path: str, file: "EventFile", by_unit: bool, advice: s
                 file=sys.stderr,
             )
             raise
-    files.show_counts(counts, warnings)
+    show_counts(counts, warnings)
     if faults:
         raise PeekproofError("The service rejected some events, and kept the rest.", faults)
 

@@ -45,7 +45,7 @@ def list_(
     """List the experiments, newest first, with their verdicts and what they serve."""
     from rich.table import Table
 
-    from peekproof.cli.status_report import plain_console
+    from peekproof.cli.terminal import plain_console
 
     table = Table("Key", "State", "Verdict", "Units", "Serving", "Owner", box=None, pad_edge=False)
     table.columns[0].overflow = "fold"

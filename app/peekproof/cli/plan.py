@@ -97,7 +97,7 @@ def plan(
 ) -> None:
     """Plan a test: solve for its sample size, its power, or the least effect that it can find."""
     from peekproof.cli.plan_report import show_plan
-    from peekproof.cli.status_report import plain_console
+    from peekproof.cli.terminal import plain_console
     from peekproof.planning.plan import PlanRequest, make_plan
 
     rate = sd is None and quantile is None and quantile_sd is None

@@ -1,15 +1,17 @@
 """A plan as text for the terminal."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 
-from rich import box
 from rich.console import Console
-from rich.table import Column, Table
 
+from peekproof.cli.terminal import table_of
 from peekproof.planning.models import ExpectedSample, MethodCost, Plan, PlanRequest
 
 
 def show_plan(request: PlanRequest, plan: Plan, boundaries: bool, console: Console) -> None:
+    def show_table(titles: list[str], rows: list[list[str]]) -> None:
+        console.print("", table_of(titles, rows, "right"))
+
     split = ", ".join(f"{name} {units:,}" for name, units in plan.per_variant.items())
     if request.paired:
         split = "each scored under every variant"
@@ -19,12 +21,12 @@ def show_plan(request: PlanRequest, plan: Plan, boundaries: bool, console: Conso
 
     if len(plan.metrics) > 1:
         rows = [[metric.metric, metric.role, f"{metric.power:.1%}"] for metric in plan.metrics]
-        console.print("", _table(["Metric", "Role", "Power"], rows))
+        show_table(["Metric", "Role", "Power"], rows)
     if plan.methods:
         titles = [f"At {request.power * 100:g}% power"]
         titles += ["Sample", "Most days"] if plan.days else ["Largest"]
         rows = [[cost.method, *_costs(cost)] for cost in plan.methods]
-        console.print("", _table([*titles, "Mean, no effect", "Mean, at mde"], rows))
+        show_table([*titles, "Mean, no effect", "Mean, at mde"], rows)
     if boundaries:
         rows = [
             [
@@ -34,7 +36,7 @@ def show_plan(request: PlanRequest, plan: Plan, boundaries: bool, console: Conso
             ]
             for bound in plan.boundaries
         ]
-        console.print("", _table(["Sample", "Critical z", "Futility z", "Alpha spent"], rows))
+        show_table(["Sample", "Critical z", "Futility z", "Alpha spent"], rows)
     for warning in plan.warnings:
         console.print(f"\nWarning: {warning}", soft_wrap=True)
 
@@ -88,14 +90,3 @@ def _costs(cost: MethodCost) -> list[str]:
 
 def _cell(value: float | None, style: str) -> str:
     return "-" if value is None else format(value, style)
-
-
-def _table(titles: Sequence[str], rows: Sequence[Sequence[str]]) -> Table:
-    columns = [
-        Column(title, overflow="fold", justify="right" if index else "left")
-        for index, title in enumerate(titles)
-    ]
-    table = Table(*columns, box=box.SIMPLE_HEAD, pad_edge=False, show_edge=False)
-    for row in rows:
-        table.add_row(*row)
-    return table

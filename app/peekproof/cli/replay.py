@@ -31,7 +31,7 @@ def replay(
 ) -> None:
     """Replay a file of events under a plan: what would we have decided, and when?"""
     from peekproof.cli.asking import asking
-    from peekproof.cli.status_report import replay_notes
+    from peekproof.cli.events_report import replay_notes, show_counts, show_status
     from peekproof.files.columns import Columns
     from peekproof.files.formats import sources_of
     from peekproof.offline import replay as service
@@ -47,6 +47,6 @@ def replay(
     if as_json:
         print(result.model_dump_json(indent=2))
         return
-    files.show_counts(result.counts, result.warnings)
-    files.show_status(result)
+    show_counts(result.counts, result.warnings)
+    show_status(result)
     print("\n".join(replay_notes(result)))

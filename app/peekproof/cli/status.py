@@ -26,7 +26,8 @@ def status(
     """Show an experiment's verdict, results and health."""
     from rich.live import Live
 
-    from peekproof.cli.status_report import plain_console, report
+    from peekproof.cli.status_report import report
+    from peekproof.cli.terminal import plain_console
     from peekproof.design.older import read_served
     from peekproof.verdicts.status import Status
 

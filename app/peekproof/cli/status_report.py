@@ -2,10 +2,9 @@
 
 from collections.abc import Iterator
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
 
 from rich import box
-from rich.console import Console, Group, RenderableType
+from rich.console import Group, RenderableType
 from rich.table import Column, Table
 from rich.text import Text
 
@@ -14,9 +13,6 @@ from peekproof.looks.results import StepShares
 from peekproof.verdicts.status import Status
 from peekproof.web import advice, figures, wording
 from peekproof.web.intervals import rows_of
-
-if TYPE_CHECKING:
-    from peekproof.offline.replay import Replay
 
 _COLOURS = {
     "better": "green",
@@ -29,11 +25,6 @@ _COLOURS = {
     "inconclusive": "yellow",
     "warn": "yellow",
 }
-
-
-def plain_console(**options: Any) -> Console:
-    # Names are the user's text, so nothing in them is markup.
-    return Console(markup=False, emoji=False, highlight=False, **options)
 
 
 def label(verdict: str) -> Text:
@@ -66,22 +57,6 @@ def report(registration: Registration, status: Status, now: datetime | None = No
         if check.state != "pass"
     ]
     return Group(*parts, *(troubles or ["Every health check passes."]))
-
-
-def replay_notes(replay: "Replay") -> Iterator[str]:
-    for decision in replay.decisions:
-        when = f"after {decision.units:,} units"
-        if replay.started_at:
-            day = (decision.at - replay.started_at).days + 1
-            when += f", on day {day:,}, by {decision.at:%Y-%m-%d %H:%M:%S} UTC"
-        yield f"Decided {when}: {decision.variant} is {decision.verdict} on {decision.metric}."
-    if not replay.decisions:
-        yield "No decision would have been reached."
-    if replay.pipeline.open_units and replay.ended_at:
-        yield (
-            f"Windows that end after {replay.ended_at:%Y-%m-%d %H:%M:%S} UTC are left open. "
-            "If the file is complete up to a later time, give it as the option `through`."
-        )
 
 
 def _notes(registration: Registration, status: Status, span: figures.Span | None) -> Iterator[str]:

@@ -8,8 +8,10 @@ from pydantic import BaseModel, PrivateAttr
 from rich.console import Console
 
 from peekproof.cli.compare_report import show_comparison
+from peekproof.cli.events_report import replay_notes
 from peekproof.cli.plan_report import show_plan
-from peekproof.cli.status_report import plain_console, replay_notes, report
+from peekproof.cli.status_report import report
+from peekproof.cli.terminal import plain_console
 from peekproof.comparison.reply import Comparison
 from peekproof.offline.replay import Replay
 from peekproof.planning.models import Plan
