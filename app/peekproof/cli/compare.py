@@ -7,12 +7,9 @@ from typing import Annotated, Any, Literal
 import typer
 
 from peekproof.cli import files
+from peekproof.cli.files import reading_option
 from peekproof.comparison.request import Design, Method, PostHoc
 from peekproof.design.metric import Direction
-
-
-def _reading(text: str, metavar: str | None = "COLUMN") -> Any:
-    return typer.Option(help=text, metavar=metavar, rich_help_panel="How the files are read")
 
 
 def compare(
@@ -60,29 +57,40 @@ def compare(
     ] = None,
     as_json: Annotated[bool, typer.Option("--json", help="Print the API's JSON reply.")] = False,
     entry: Annotated[
-        list[str] | None, _reading("Compare only these models; repeat it.", "NAME")
+        list[str] | None, reading_option("Compare only these models; repeat it.", "NAME")
     ] = None,
-    item: Annotated[str | None, _reading("What was scored; @row pairs rows in order.")] = None,
+    item: Annotated[
+        str | None, reading_option("What was scored; @row pairs rows in order.", "COLUMN")
+    ] = None,
     model: Annotated[
-        str | None, _reading("A long file's model names; @file makes each file a model.")
+        str | None,
+        reading_option("A long file's model names; @file makes each file a model.", "COLUMN"),
     ] = None,
-    score: Annotated[str | None, _reading("A long file's scores or predictions.")] = None,
-    label: Annotated[str | None, _reading("The right answers.")] = None,
-    cluster: Annotated[str | None, _reading("Groups related items; @row if none are.")] = None,
+    score: Annotated[
+        str | None, reading_option("A long file's scores or predictions.", "COLUMN")
+    ] = None,
+    label: Annotated[str | None, reading_option("The right answers.", "COLUMN")] = None,
+    cluster: Annotated[
+        str | None, reading_option("Groups related items; @row if none are.", "COLUMN")
+    ] = None,
     repeat: Annotated[
-        list[str] | None, _reading("Tells apart samples of one item; repeat it.")
+        list[str] | None, reading_option("Tells apart samples of one item; repeat it.", "COLUMN")
     ] = None,
-    ignore: Annotated[list[str] | None, _reading("A column not to read; repeat it.")] = None,
-    trials: Annotated[str | None, _reading("For totals: what the score is out of.")] = None,
+    ignore: Annotated[
+        list[str] | None, reading_option("A column not to read; repeat it.", "COLUMN")
+    ] = None,
+    trials: Annotated[
+        str | None, reading_option("For totals: what the score is out of.", "COLUMN")
+    ] = None,
     totals: Annotated[
         Literal["separate", "running", "tally"] | None,
-        _reading("How totals add up; a tally has a row for each outcome.", None),
+        reading_option("How totals add up; a tally has a row for each outcome."),
     ] = None,
     rows: Annotated[
-        Literal["items", "datasets", "models"] | None, _reading("What a row is.", None)
+        Literal["items", "datasets", "models"] | None, reading_option("What a row is.")
     ] = None,
     missing: Annotated[
-        Literal["drop", "zero"] | None, _reading("What becomes of a missing score.", None)
+        Literal["drop", "zero"] | None, reading_option("What becomes of a missing score.")
     ] = None,
     where: files.WhereOption = None,
     sheet: files.SheetOption = None,

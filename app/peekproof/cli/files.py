@@ -22,7 +22,7 @@ _EXAMPLE = (
 )
 
 
-def _option(text: str, metavar: str | None = None, default: str | bool = False) -> Any:
+def reading_option(text: str, metavar: str | None = None, default: str | bool = False) -> Any:
     return typer.Option(
         help=text, metavar=metavar, show_default=default, rich_help_panel="How the files are read"
     )
@@ -32,28 +32,33 @@ FilesArgument = Annotated[
     list[Path], typer.Argument(help="Events as CSV, JSONL, Parquet or xlsx, gzipped or not.")
 ]
 UnitOption = Annotated[
-    str | None, _option("Who was randomised; @row makes each row a unit.", "COLUMN", "unit")
+    str | None, reading_option("Who was randomised; @row makes each row a unit.", "COLUMN", "unit")
 ]
-VariantOption = Annotated[str | None, _option("The unit's variant.", "COLUMN", "variant")]
+VariantOption = Annotated[str | None, reading_option("The unit's variant.", "COLUMN", "variant")]
 TimeOption = Annotated[
-    str | None, _option("When it happened; UTC by default.", "COLUMN,...", "time")
+    str | None, reading_option("When it happened; UTC by default.", "COLUMN,...", "time")
 ]
-IdOption = Annotated[str | None, _option("An order number or the like.", "COLUMN", "id")]
+IdOption = Annotated[str | None, reading_option("An order number or the like.", "COLUMN", "id")]
 ValuesOption = Annotated[
-    str | None, _option("Columns named unlike their registered value.", "VALUE=COLUMN,...")
+    str | None, reading_option("Columns named unlike their registered value.", "VALUE=COLUMN,...")
 ]
-EventOption = Annotated[str | None, _option("The name that a `track` reads.", "COLUMN", "event")]
+EventOption = Annotated[
+    str | None, reading_option("The name that a `track` reads.", "COLUMN", "event")
+]
 WhereOption = Annotated[
-    list[str] | None, _option("Keep only these rows; != leaves out. Repeat it.", "COLUMN=VALUE")
+    list[str] | None,
+    reading_option("Keep only these rows; != leaves out. Repeat it.", "COLUMN=VALUE"),
 ]
-SkipOthersOption = Annotated[bool, _option("Leave out rows of other variants, or of none.")]
-WholeDaysOption = Annotated[bool, _option("An outcome with no hour counts at the day's end.")]
-SheetOption = Annotated[str | None, _option("The sheet of a workbook.", "NAME")]
+SkipOthersOption = Annotated[bool, reading_option("Leave out rows of other variants, or of none.")]
+WholeDaysOption = Annotated[
+    bool, reading_option("An outcome with no hour counts at the day's end.")
+]
+SheetOption = Annotated[str | None, reading_option("The sheet of a workbook.", "NAME")]
 DecimalOption = Annotated[
-    Literal["point", "comma"] | None, _option("The decimal mark, where 1.234 is ambiguous.")
+    Literal["point", "comma"] | None, reading_option("The decimal mark, where 1.234 is ambiguous.")
 ]
 DatesOption = Annotated[
-    Literal["day-first", "month-first"] | None, _option("Where 01/02/2024 is ambiguous.")
+    Literal["day-first", "month-first"] | None, reading_option("Where 01/02/2024 is ambiguous.")
 ]
 ThroughOption = Annotated[
     datetime | None,

@@ -4,12 +4,12 @@ import sys
 from collections.abc import Collection, Iterator
 from contextlib import ExitStack
 from itertools import chain
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any
 
 import typer
 
 from peekproof.cli import files
-from peekproof.cli.client import Client, Server, experiment_path
+from peekproof.cli.client import Client, Key, Server, experiment_path
 from peekproof.errors import Fault, InvalidInputError, PeekproofError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FATES = ("accepted", "duplicates", "conflicts", "after_stop", "rejected")
 
 def import_(
     context: typer.Context,
-    key: Annotated[str, typer.Argument(help="The experiment's key.")],
+    key: Key,
     paths: files.FilesArgument,
     unit: files.UnitOption = None,
     variant: files.VariantOption = None,

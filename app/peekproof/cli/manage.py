@@ -5,10 +5,8 @@ from typing import Annotated, Any
 
 import typer
 
-from peekproof.cli.client import Client, Server, experiment_path
+from peekproof.cli.client import Client, Key, Server, experiment_path
 from peekproof.errors import InvalidInputError
-
-_Key = Annotated[str, typer.Argument(help="The experiment's key.")]
 
 
 def register(
@@ -60,7 +58,7 @@ def list_(
 
 
 def stop(
-    key: _Key,
+    key: Key,
     ship: Annotated[
         str | None,
         typer.Option(help="Record this variant as the decision, and serve it to everyone."),
@@ -75,7 +73,7 @@ def stop(
 
 
 def serving(
-    key: _Key,
+    key: Key,
     variant: Annotated[str | None, typer.Option(help="Serve this variant to everyone.")] = None,
     withdraw: Annotated[
         list[str] | None,
