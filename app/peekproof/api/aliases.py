@@ -7,7 +7,7 @@ from peekproof.api.auth import can_ingest, service_of
 from peekproof.api.bodies import MIB, Body
 from peekproof.api.openapi import json_request, json_response
 from peekproof.api.problems import problem
-from peekproof.api.routing import HotRoute
+from peekproof.api.routing import HotRoute, json_reply
 from peekproof.files.json_aliases import read_aliases
 from peekproof.units.links import Alias, AliasReceipt
 
@@ -39,4 +39,4 @@ async def send_aliases(request: Request) -> Response:
         rest = "the rest were taken" if receipt.rejected < len(links) else "none was taken"
         detail = f"Aliases refused: {receipt.rejected:,}; {rest}. {receipt.errors[0]['detail']}"
         return problem(422, detail, **msgspec.structs.asdict(receipt))
-    return Response(msgspec.json.encode(receipt), media_type="application/json")
+    return json_reply(receipt)

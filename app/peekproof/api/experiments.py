@@ -10,7 +10,13 @@ from fastapi import APIRouter, Body, Depends, Query, Response
 from pydantic import BeforeValidator, Field
 
 from peekproof.api.auth import can_edit, can_read
-from peekproof.api.routing import JsonRoute, RegistrationRoute, TheExperiment, TheService
+from peekproof.api.routing import (
+    JsonRoute,
+    RegistrationRoute,
+    TheExperiment,
+    TheService,
+    json_reply,
+)
 from peekproof.design.fields import Name, Reply, Strict
 from peekproof.design.reach import Notes, Share, Tags
 from peekproof.design.registration import Registration
@@ -150,7 +156,7 @@ def list_experiments(
         "total": total,
         "next_offset": offset + limit if offset + limit < total else None,
     }
-    return Response(msgspec.json.encode(page), media_type="application/json")
+    return json_reply(page)
 
 
 @router.get("/{key}", dependencies=READ)

@@ -1,9 +1,11 @@
 """Route classes and dependencies that every router shares."""
 
 import asyncio
+from codecs import BOM_UTF8
 from collections.abc import Callable, Coroutine
 from typing import Annotated, Any
 
+import msgspec
 from fastapi import Depends, Request, Response
 from fastapi.routing import APIRoute
 from pydantic_core import from_json
@@ -111,9 +113,20 @@ def is_current(request: Request, tag: str) -> bool:
     return tag in known or known == "*"
 
 
+def json_reply(content: object, status: int = 200) -> Response:
+    return Response(msgspec.json.encode(content), status, media_type="application/json")
+
+
+def tagged_reply(request: Request, body: bytes | str, headers: dict[str, str]) -> Response:
+    """The JSON, or 304 if the caller already holds the `ETag` among the headers."""
+    if is_current(request, headers["ETag"]):
+        return Response(status_code=304, headers=headers)
+    return Response(body, headers=headers, media_type="application/json")
+
+
 def parse_json(body: bytes) -> Any:
     try:
-        return from_json(body.removeprefix(b"\xef\xbb\xbf")) if body else None
+        return from_json(body.removeprefix(BOM_UTF8)) if body else None
     except ValueError as error:
         raise InvalidInputError(f"The body is not valid JSON: {error}.") from None
 

@@ -5,7 +5,7 @@ import asyncio
 from fastapi import APIRouter, Depends, Request, Response
 
 from peekproof.api.auth import can_read, service_of
-from peekproof.api.routing import HotRoute, is_current
+from peekproof.api.routing import HotRoute, tagged_reply
 from peekproof.engine.experiment import ExperimentHistory
 from peekproof.verdicts.status import Status
 
@@ -25,9 +25,7 @@ async def read_status(request: Request, key: str) -> Response:
     view = await asyncio.to_thread(service.reader.view, experiment)
     tag = f'"{experiment.registered.fingerprint[:8]}-{view.seq}"'
     headers = {"ETag": tag, "Cache-Control": "private, no-cache"}
-    if is_current(request, tag):
-        return Response(status_code=304, headers=headers)
-    return Response(view.status_json, headers=headers, media_type="application/json")
+    return tagged_reply(request, view.status_json, headers)
 
 
 @router.get("/{key}/history", dependencies=[Depends(can_read)], response_model=ExperimentHistory)

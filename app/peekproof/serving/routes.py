@@ -9,7 +9,7 @@ from pydantic import Field
 from peekproof.api.auth import can_assign, can_edit, service_of
 from peekproof.api.bodies import MAX_VALUES, MIB, Body
 from peekproof.api.openapi import json_request, json_response
-from peekproof.api.routing import HotRoute, JsonRoute, TheExperiment, TheService
+from peekproof.api.routing import HotRoute, JsonRoute, TheExperiment, TheService, json_reply
 from peekproof.design.fields import Name, Strict
 from peekproof.errors import InvalidInputError
 from peekproof.files.json_events import UNREADABLE
@@ -55,7 +55,7 @@ async def assign(request: Request, key: str) -> Response:
         except UNREADABLE as error:
             raise InvalidInputError(f'{error!s:.300}. Send, say, {{"unit": "u1"}}.') from None
         assignment = await service.assigner.assign(flag, asked)
-    return Response(msgspec.json.encode(assignment), media_type="application/json")
+    return json_reply(assignment)
 
 
 @steering.put("/{key}/serving")

@@ -5,7 +5,7 @@ from fastapi.responses import StreamingResponse
 from starlette.types import Receive, Scope, Send
 
 from peekproof.api.auth import Serves
-from peekproof.api.routing import HotRoute, is_current
+from peekproof.api.routing import HotRoute, tagged_reply
 from peekproof.errors import UnavailableError
 from peekproof.integrations.growthbook.service import MOST_STREAMS, Broadcast
 
@@ -49,9 +49,7 @@ async def read_features(request: Request, sdk_key: str) -> Response:
     headers = {"ETag": payload.tag, "Cache-Control": "no-cache"}
     if not broadcast.is_full:
         headers["x-sse-support"] = "enabled"
-    if is_current(request, payload.tag):
-        return Response(status_code=304, headers=headers)
-    return Response(payload.body, headers=headers, media_type="application/json")
+    return tagged_reply(request, payload.body, headers)
 
 
 @router.get(

@@ -8,7 +8,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from peekproof.api.auth import Serves, bearer_secret, service_of
 from peekproof.api.bodies import MAX_VALUES, MIB, Body
 from peekproof.api.openapi import json_request, json_response
-from peekproof.api.routing import HotRoute, is_current
+from peekproof.api.routing import HotRoute, json_reply, tagged_reply
 from peekproof.errors import PeekproofError
 from peekproof.integrations.attributes import segments_among
 from peekproof.integrations.ofrep.messages import (
@@ -35,7 +35,7 @@ _REASONS = {
 class _OfrepRoute(HotRoute):
     def refusal(self, request: Request, error: PeekproofError) -> Response:
         status, failure = failure_of(error, request.path_params.get("key"))
-        return _json(failure, status)
+        return json_reply(failure, status)
 
 
 class _ProviderKey(Serves):
@@ -63,7 +63,7 @@ async def evaluate_flag(request: Request, key: str) -> Response:
         flag = _evaluation(key, await service.assigner.assign(served, asked))
     if flag.value is None and request.headers.get("user-agent", "").startswith(_JAVASCRIPT):
         flag.value = experiment.registration.variants[0]
-    return _json(flag)
+    return json_reply(flag)
 
 
 @router.post(
@@ -79,11 +79,8 @@ async def evaluate_flags(request: Request) -> Response:
         shown = [flag for flag in service.board.flags.values() if flag.is_shown]
         assignments = await service.assigner.foretell(shown, AssignmentRequest(unit, {}, context))
     flags = [_evaluation(f.experiment.key, a) for f, a in zip(shown, assignments, strict=True)]
-    response = _json(Evaluations(flags))
-    tag = response.headers["ETag"] = f'"{sha256(response.body).hexdigest()[:32]}"'
-    if is_current(request, tag):
-        return Response(status_code=304, headers={"ETag": tag})
-    return response
+    reply = msgspec.json.encode(Evaluations(flags))
+    return tagged_reply(request, reply, {"ETag": f'"{sha256(reply).hexdigest()[:32]}"'})
 
 
 def _evaluation(key: str, assignment: Assignment) -> Evaluation:
@@ -92,7 +89,3 @@ def _evaluation(key: str, assignment: Assignment) -> Evaluation:
     variant = assignment.withdrawn or assignment.variant or ""
     metadata = {"exposure": assignment.exposure} if assignment.exposure else None
     return Evaluation(key, reason, variant, assignment.variant, metadata)
-
-
-def _json(content: object, status: int = 200) -> Response:
-    return Response(msgspec.json.encode(content), status, media_type="application/json")

@@ -10,7 +10,7 @@ from peekproof.api.auth import Requires, bearer_secret, can_ingest, service_of
 from peekproof.api.bodies import MIB, Body
 from peekproof.api.openapi import json_request, json_response
 from peekproof.api.problems import problem
-from peekproof.api.routing import HotRoute
+from peekproof.api.routing import HotRoute, json_reply
 from peekproof.errors import PeekproofError, UnauthorizedError
 from peekproof.integrations.segment.messages import Message, Messages, write_key_in
 from peekproof.integrations.segment.service import track
@@ -94,4 +94,4 @@ async def _take(request: Request) -> Response:
             can_ingest.check(await service.access.role_of(secret))
         receipt = await track(service, body)
     reply = {"success": True, **msgspec.structs.asdict(receipt)}
-    return Response(msgspec.json.encode(reply), media_type="application/json")
+    return json_reply(reply)
