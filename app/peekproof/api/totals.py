@@ -9,7 +9,6 @@ from peekproof.api.auth import can_edit, can_ingest
 from peekproof.api.bodies import MIB
 from peekproof.api.routing import JsonRoute, TheExperiment, TheService
 from peekproof.design.fields import Reply, Strict
-from peekproof.errors import ConflictError
 from peekproof.units.commands import Retract, Totals, UnconfirmedTotals
 from peekproof.units.totals import MetricTotals
 
@@ -49,8 +48,7 @@ async def send_totals(
     service: TheService, experiment: TheExperiment, request: TotalsRequest
 ) -> TotalsReceipt:
     """Send cumulative figures over the units whose values are final."""
-    if experiment.registration.source != "totals":
-        raise ConflictError('This experiment takes events. Totals need `"source": "totals"`.')
+    experiment.registered.check_takes("totals")
     kind = Totals if request.confirm else UnconfirmedTotals
     added = await service.apply(experiment, kind(request.model_dump()["totals"]))
     return TotalsReceipt(added_units=added is not None)

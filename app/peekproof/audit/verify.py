@@ -21,7 +21,6 @@ from peekproof.engine.engine import Engine
 from peekproof.engine.experiment import Experiment, Registered
 from peekproof.errors import InvalidInputError, PeekproofError, faults_of
 from peekproof.files.json_events import UNREADABLE
-from peekproof.files.json_request import check_takes_events
 from peekproof.timing import is_plausible, to_micros
 from peekproof.units.commands import Command
 from peekproof.units.event import Event
@@ -140,7 +139,7 @@ def _command(experiment: Experiment, line: _Line) -> Command:
     if "through" in kind.__struct_fields__:
         fields["through"] = _time(line, "through")
     if "entries" in kind.__struct_fields__:
-        check_takes_events(experiment)
+        experiment.registered.check_takes("events")
         events = _field(line, "events", list[Event])
         # The service checked each time against its own clock, which may have differed a little.
         batch = experiment.intake.read(events, now=2**62)

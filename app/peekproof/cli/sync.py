@@ -51,8 +51,7 @@ def sync(
         raise InvalidInputError(f"{sql} is not UTF-8 text.") from None
     client, path = Client(server), experiment_path(key)
     registered = Registered.model_validate(client.request("GET", path))
-    if registered.registration.source != "totals":
-        raise ConflictError(f'{key!r} takes events. Totals need `"source": "totals"`.')
+    registered.check_takes("totals")
     if registered.state != "running":
         raise ConflictError(f"{key!r} is {registered.state}, so it takes no more totals.")
 

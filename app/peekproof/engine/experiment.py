@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from datetime import datetime
-from typing import Any, Self, cast
+from typing import Any, Literal, Self, cast
 
 from pydantic import PrivateAttr, SerializerFunctionWrapHandler, field_serializer
 
@@ -10,13 +10,18 @@ from peekproof.design.fields import Reply
 from peekproof.design.older import Document, read_registration
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
-from peekproof.errors import UnavailableError
+from peekproof.errors import ConflictError, UnavailableError
 from peekproof.looks.results import Checkpoint, LedgerEntry
 from peekproof.planning.plan import Plan
 from peekproof.timing import to_micros
 from peekproof.units.event import Event
 from peekproof.units.intake import Intake
 from peekproof.units.records import State
+
+_TAKES = {
+    "events": 'This experiment takes events. Totals need `"source": "totals"`.',
+    "totals": "This experiment was registered with `source: totals`: post its totals.",
+}
 
 
 class Registered(Reply):
@@ -28,6 +33,10 @@ class Registered(Reply):
     """SHA-256 of the registration in RFC 8785 form."""
     plan: Plan
     state: State = "running"
+
+    def check_takes(self, source: Literal["events", "totals"]) -> None:
+        if self.registration.source != source:
+            raise ConflictError(_TAKES[self.registration.source])
 
     _stored: Document | None = PrivateAttr(default=None)
 

@@ -3,7 +3,7 @@
 from operator import itemgetter
 
 from peekproof.engine.experiment import Experiment
-from peekproof.errors import ConflictError, Fault
+from peekproof.errors import Fault
 from peekproof.files.json_events import read_json_events
 from peekproof.files.samples import Samples
 from peekproof.files.spool import reorder
@@ -13,7 +13,7 @@ from peekproof.units.records import Fate
 
 class JsonRequest:
     def __init__(self, experiment: Experiment, body: bytes, now: int) -> None:
-        check_takes_events(experiment)
+        experiment.registered.check_takes("events")
         events = read_json_events(body)
         warnings = []
         if experiment.layout.paired and not experiment.layout.older and events[1:]:
@@ -38,10 +38,3 @@ class JsonRequest:
             faults = [Fault(index=order[f["index"]], detail=f["detail"]) for f in faults]
             faults.sort(key=itemgetter("index"))
         return receipt_of(fates, faults, self.batch.warnings)
-
-
-def check_takes_events(experiment: Experiment) -> None:
-    if experiment.registration.source == "totals":
-        raise ConflictError(
-            "This experiment was registered with `source: totals`: post its totals."
-        )

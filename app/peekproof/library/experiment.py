@@ -70,8 +70,7 @@ class Experiment:
     @one_error()
     def send_totals(self, totals: Mapping[str, Mapping[str, Fields]]) -> bool:
         """Takes running totals, by metric and then variant. Returns whether they added units."""
-        if self._registration.source != "totals":
-            raise InvalidInputError('This experiment takes events. Totals need "source": "totals".')
+        self._engine.experiment.registered.check_takes("totals")
         return self._engine.apply(Totals(json.loads(as_json(totals))), self._catch_up()) is not None
 
     @one_error()

@@ -11,7 +11,7 @@ from msgspec import msgpack
 from peekproof.engine.experiment import Experiment
 from peekproof.files.columns import Columns
 from peekproof.files.event_file import checked_file, too_many_rows
-from peekproof.files.json_request import JsonRequest, check_takes_events
+from peekproof.files.json_request import JsonRequest
 from peekproof.files.opener import File
 from peekproof.service import metrics
 from peekproof.service.recorder import events_job
@@ -59,7 +59,7 @@ class Ingestion:
         return metrics.counted(request.receipt(await self.record(experiment, request.batch)))
 
     async def send_csv(self, experiment: Experiment, body: bytes, columns: Columns) -> Receipt:
-        check_takes_events(experiment)
+        experiment.registered.check_takes("events")
         parts, warnings, unread = await self.prepare(
             len(body), lambda: _read_file(experiment, body, columns)
         )
