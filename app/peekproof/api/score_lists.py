@@ -8,7 +8,7 @@ from pydantic_core import from_json
 
 from peekproof.api.bodies import MAX_VALUES, MIB, count_values
 from peekproof.api.routing import parse_json
-from peekproof.comparison.request import MAX_SCORES
+from peekproof.comparison.request import check_score_count
 from peekproof.errors import InvalidInputError, TooLargeError
 from peekproof.stats.arrays import Floats
 
@@ -33,8 +33,7 @@ def split_scores(body: bytes) -> tuple[Any, dict[str, Floats]]:
             f"Apart from lists of plain numbers, the body may hold {MAX_VALUES:,} fields in 1 MiB."
         )
     count_values(rest)
-    if sum(text.count(b",") + 1 for text in lists) > MAX_SCORES:
-        raise TooLargeError(f"A comparison takes at most {MAX_SCORES:,} scores in all.")
+    check_score_count(sum(text.count(b",") + 1 for text in lists))
     document, arrays = parse_json(rest), {}
     if isinstance(document, dict) and isinstance(scores := document.get("scores"), dict):
         for name, given in scores.items():

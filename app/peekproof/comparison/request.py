@@ -7,6 +7,7 @@ from pydantic import Field, model_validator
 
 from peekproof.design.fields import Name, Number, Strict
 from peekproof.design.metric import Direction, Effect
+from peekproof.errors import TooLargeError
 
 MAX_ENTRIES = 50
 MAX_SCORES = 10_000_000
@@ -32,6 +33,11 @@ PostHoc = Literal["wilcoxon_holm", "nemenyi"]
 Score = Annotated[float, Field(strict=False)] | None
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
 Size = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+
+
+def check_score_count(count: int) -> None:
+    if count > MAX_SCORES:
+        raise TooLargeError(f"A comparison takes at most {MAX_SCORES:,} scores in all.")
 
 
 class Counts(Strict):

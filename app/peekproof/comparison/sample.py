@@ -6,9 +6,9 @@ from functools import cached_property
 import numpy as np
 
 from peekproof.comparison.reply import ModelEntry
-from peekproof.comparison.request import MAX_SCORES, ComparisonRequest
+from peekproof.comparison.request import ComparisonRequest, check_score_count
 from peekproof.design.fields import MAX_MAGNITUDE
-from peekproof.errors import Fault, InvalidInputError, TooLargeError
+from peekproof.errors import Fault, InvalidInputError
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.classical.rates import Rate
 from peekproof.stats.classical.rounding import NOISE, mean
@@ -24,8 +24,7 @@ class Sample:
         self.request = request
         self.names = request.names
         given = arrays or request.scores or {}
-        if sum(map(len, given.values())) > MAX_SCORES:
-            raise TooLargeError(f"A comparison takes at most {MAX_SCORES:,} scores in all.")
+        check_score_count(sum(map(len, given.values())))
         self.scores = {name: np.asarray(scores, dtype=float) for name, scores in given.items()}
         for name, scores in self.scores.items():
             _check_scores(name, scores, request.range)

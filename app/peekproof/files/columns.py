@@ -10,10 +10,9 @@ from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.numbers import Decimal
 from peekproof.files.question import AmbiguousFileError, Reading
-from peekproof.files.tables import FILE, UNNAMED, Tables
+from peekproof.files.tables import FILE, ROW, UNNAMED, Tables
 from peekproof.files.times import DateOrder
 
-ROW = "@row"
 _ROLES = ("unit", "variant", "time", "id", "event")
 _EVENT_NAMES = ("event_name", "event name", "eventName", "event_type", "event type")
 _EXPERIMENT = re.compile(

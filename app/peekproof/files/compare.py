@@ -16,7 +16,7 @@ from peekproof.files.scores import totals
 from peekproof.files.scores.doubts import direction_of
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
-from peekproof.files.scores.rows import ModelScores, ScoreRows
+from peekproof.files.scores.rows import ScoreRows
 from peekproof.files.scores.series import Lineup
 from peekproof.files.scores.turning import turned
 from peekproof.files.tables import FILE, Progress, Tables
@@ -76,11 +76,8 @@ def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -
         )
         units = f"{sum(entry.n for entry in result.entries):,} trials"
     else:
-        for name, sizes in (
-            totals.checked_trials(rows, trials).items() if trials is not None else ()
-        ):
-            with np.errstate(invalid="ignore"):
-                rows.series[name] = ModelScores(sizes.rows, rows.series[name].values / sizes.values)
+        if trials is not None:
+            totals.turn_into_rates(rows, trials)
         result, units = _compare_rows(rows, options, settings)
     result.read = _described(rows, result, units)
     if layout.unread and not (trials is not None and result.design == "independent"):

@@ -8,11 +8,10 @@ from contextlib import suppress
 from itertools import accumulate, islice
 from typing import Any, NamedTuple
 
-from peekproof.errors import Fault, InvalidInputError
 from peekproof.files.cells import plain
 from peekproof.files.numbers import is_value
 from peekproof.files.opener import File
-from peekproof.files.table import CHUNK_ROWS, Chunk, Table
+from peekproof.files.table import CHUNK_ROWS, Chunk, Table, refusal
 
 _SEPARATORS = ",;\t|"
 _HEAD_LINES = 100
@@ -63,7 +62,7 @@ class CsvTable(Table):
                     lines = range(start, self.header_line + reader.line_num)
                     yield (lines if len(lines) == len(rows) else _starts(start, rows)[:-1]), rows
             except csv.Error as error:
-                raise _refusal(
+                raise refusal(
                     _starts(start, rows)[-1],
                     f"A quote is out of place or a cell is too long ({error}). "
                     'Inside quotes, write a quote as "".',
@@ -87,7 +86,7 @@ class CsvTable(Table):
             if not cells or cells == ["```"] or (cells == self.header and _has_words(cells)):
                 continue
             if len(row) < width or len(cells) > width:
-                raise _refusal(
+                raise refusal(
                     line,
                     f"The row has {len(row)} cells but the header, on line {self.header_line}, "
                     f"has {width}. Put quotes around a cell that holds {self.separator!r}, keep "
@@ -108,7 +107,7 @@ def _head(lines: Iterator[str]) -> list[str]:
     head, size = [], 0
     for number, line in enumerate(islice(lines, _HEAD_LINES), start=1):
         if len(line) > _HEAD_CHARACTERS:
-            raise _refusal(number, f"A line may hold {_HEAD_CHARACTERS:,} characters.")
+            raise refusal(number, f"A line may hold {_HEAD_CHARACTERS:,} characters.")
         head.append(line)
         if (size := size + len(line)) > _HEAD_CHARACTERS:
             break
@@ -172,9 +171,3 @@ def _starts(start: int, rows: list[list[str]]) -> list[int]:
     """The line on which each row begins, and then the line after the last."""
     heights = (1 + len(_LINE_BREAK.findall(",".join(row))) for row in rows)
     return list(accumulate(heights, initial=start))
-
-
-def _refusal(line: int, detail: str) -> InvalidInputError:
-    return InvalidInputError(
-        "The file cannot be read as a table.", [Fault(location=f"line {line}", detail=detail)]
-    )

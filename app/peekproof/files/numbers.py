@@ -93,6 +93,11 @@ class Numbers(TwoWayCells):
         value = float(text.translate(_DROP_GROUPS) + ("e-2" if percent else ""))
         return value if math.isfinite(value) else None
 
+    def parse_either(self, text: str) -> float | None:
+        """For a cell whose column has not been settled: with a decimal point if it can be."""
+        readings = (self.parse(text, convention) for convention in self.conventions)
+        return next((value for value in readings if value is not None), None)
+
     def presume(self, text: str) -> str | None:
         return _POINT if self._separator == "," and "." in text else None
 
@@ -108,6 +113,4 @@ class Numbers(TwoWayCells):
 def is_value(cell: str) -> bool:
     """Whether a cell is a number, a truth value or a mark for a missing one, and so no name."""
     text = plain(cell)
-    return text in MISSING or any(
-        Numbers().parse(text, way) is not None for way in (_POINT, _COMMA)
-    )
+    return text in MISSING or Numbers().parse_either(text) is not None

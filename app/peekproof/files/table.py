@@ -7,6 +7,8 @@ from typing import Any, NamedTuple, cast
 
 import numpy as np
 
+from peekproof.errors import Fault, InvalidInputError
+
 # So few rows die before the garbage collector looks at them, which doubles the speed.
 CHUNK_ROWS = 500
 
@@ -57,3 +59,9 @@ def text_of(cell: object) -> str:
     if isinstance(cell, date):
         return cell.isoformat()
     return "" if cell is None else str(cell)
+
+
+def refusal(line: int, detail: str) -> InvalidInputError:
+    return InvalidInputError(
+        "The file cannot be read as a table.", [Fault(location=f"line {line}", detail=detail)]
+    )

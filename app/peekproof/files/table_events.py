@@ -14,13 +14,13 @@ import numpy as np
 from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import Cells, listed, plain, shown
-from peekproof.files.columns import ROW, Columns, TableLayout, ValueSource
+from peekproof.files.columns import Columns, TableLayout, ValueSource
 from peekproof.files.labels import Identifiers, LabelCells
 from peekproof.files.linkage import is_midnight
 from peekproof.files.numbers import Numbers
 from peekproof.files.samples import Samples
 from peekproof.files.spool import Rows, Spool
-from peekproof.files.tables import Column, Progress, Tables
+from peekproof.files.tables import ROW, Column, Progress, Tables
 from peekproof.files.times import Times
 from peekproof.timing import to_micros
 from peekproof.units.event import Event

@@ -12,16 +12,17 @@ from operator import itemgetter
 from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
-from peekproof.errors import Fault, InvalidInputError
+from peekproof.errors import InvalidInputError
 from peekproof.files.cells import Cells, UndecidedError, listed, plain, shown
 from peekproof.files.formats import Source, naming, table_of
 from peekproof.files.opener import File
-from peekproof.files.table import CHUNK_ROWS, Chunk, Table
+from peekproof.files.table import CHUNK_ROWS, Chunk, Table, refusal
 
 K = TypeVar("K")
 Progress = Callable[[str, float], None]
 
-FILE = "@file"
+FILE, ROW = "@file", "@row"
+"""In place of a column: the file that a row is in, and its place there."""
 UNNAMED = "Unnamed: "
 """Before its position, the name of a column with none, as in pandas."""
 
@@ -135,6 +136,10 @@ class Tables:
     def described(self) -> str:
         return f"The header has {listed(self.header)}."
 
+    @property
+    def left_out_notes(self) -> list[str]:
+        return [f"Rows left out by `where`: {self.left_out:,}."] if self.left_out else []
+
     def place(self, line: int) -> str:
         name, table, _ = self._parts[line // LINES_A_FILE]
         return f"{name and name + ', '}{table.counted_in} {line % LINES_A_FILE}"
@@ -233,9 +238,7 @@ class Tables:
 def _refuse_a_summary(last: Chunk) -> None:
     label = next((cells[-1] for cells in last.columns if cells[-1].strip()), "")
     if _TOTAL.fullmatch(plain(label)):
-        detail = f"The row {shown(label)} sums up the others: delete it."
-        fault = Fault(location=f"line {last.lines[-1]}", detail=detail)
-        raise InvalidInputError("The file cannot be read as a table.", [fault])
+        raise refusal(last.lines[-1], f"The row {shown(label)} sums up the others: delete it.")
 
 
 def _labels(names: list[str]) -> list[str]:

@@ -42,11 +42,11 @@ class Glance(NamedTuple):
         kinds, reader = set(filled), Scores()
         # Single letters are far more often names than grades.
         graded = len(kinds) > 1 and any(kinds <= letters for letters in _LETTER_GRADES)
-        values = {}
-        for text in kinds:
-            if graded or not (len(text) == 1 and text.isalpha()):
-                readings = (reader.parse(text, way) for way in reader.conventions)
-                values[text] = next((value for value in readings if value is not None), None)
+        values = {
+            text: reader.parse_either(text)
+            for text in kinds
+            if graded or not (len(text) == 1 and text.isalpha())
+        }
         return cls(filled, [value for text in filled if (value := values.get(text)) is not None])
 
     @property

@@ -6,7 +6,6 @@ import numpy as np
 
 from peekproof.design.metric import Direction
 from peekproof.files.cells import listed, shown
-from peekproof.files.columns import ROW
 from peekproof.files.labels import loosely
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
@@ -14,7 +13,7 @@ from peekproof.files.scores.codes import combine, determines, distinct
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
-from peekproof.files.tables import FILE
+from peekproof.files.tables import FILE, ROW
 from peekproof.stats.arrays import Ints
 
 _LEAST_NUMBERED_GROUPS = 5

@@ -6,13 +6,12 @@ from itertools import combinations
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, plain, shown
-from peekproof.files.columns import ROW
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import Glance, unrelated
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import meaning
-from peekproof.files.tables import FILE, Tables
+from peekproof.files.tables import FILE, ROW, Tables
 
 _MAX_COLUMNS = 4 * MAX_ENTRIES
 _OTHER_SCALE = 20

@@ -51,5 +51,4 @@ def meaning(cell: str) -> _Meaning:
     text = plain(cell)
     if text.isdecimal() and len(text) < 100:
         return int(text)  # Long codes would lose digits as floats.
-    readings = (_NUMBERS.parse(text, convention) for convention in _NUMBERS.conventions)
-    return next((number for number in readings if number is not None), text)
+    return text if (number := _NUMBERS.parse_either(text)) is None else number

@@ -7,10 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from peekproof.comparison.request import MAX_ENTRIES, MAX_SCORES
-from peekproof.errors import Fault, InvalidInputError, TooLargeError
+from peekproof.comparison.request import MAX_ENTRIES, check_score_count
+from peekproof.errors import Fault, InvalidInputError
 from peekproof.files.cells import Cells, listed, plain, shown
-from peekproof.files.columns import ROW
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import Scores
@@ -27,7 +26,7 @@ from peekproof.files.scores.codes import (
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import Classes, mark
-from peekproof.files.tables import FILE, Progress
+from peekproof.files.tables import FILE, ROW, Progress
 from peekproof.stats.arrays import Floats, Ints
 
 _NAMING = ("model", "label", "metric", "dataset", "fold", "repeat", "cluster", "file")
@@ -110,8 +109,7 @@ class ScoreRows:
         for chunk in self.tables.read(columns, on_progress):
             chunks.append(chunk)
             self.count += len(chunk[0])
-            if self.count * max(len(layout.values), 1) > MAX_SCORES:
-                raise TooLargeError(f"A comparison takes at most {MAX_SCORES:,} scores in all.")
+            check_score_count(self.count * max(len(layout.values), 1))
         self._lines = [lines for lines, _ in chunks]
         self.cells: dict[int, Any] = {
             at: np.concatenate([read.pop(at) for _, read in chunks]) for at in readers
@@ -120,8 +118,7 @@ class ScoreRows:
         for at in self.ids:
             self._blanks[at] = next(map(int, np.flatnonzero(self.cells[at] == hash(""))), None)
             self.cells[at] = first_rows(self.cells[at])
-        if self.tables.left_out:
-            self.notes.append(f"Rows left out by `where`: {self.tables.left_out:,}.")
+        self.notes += self.tables.left_out_notes
         if any(reader.has_spreads for reader in scores.values()):
             self.notes.append("Of a cell such as 0.81 ± 0.1, only the first number was read.")
 

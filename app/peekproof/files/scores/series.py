@@ -5,12 +5,12 @@ import numpy as np
 from peekproof.comparison.request import Design
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import shown
-from peekproof.files.columns import ROW
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import doubts
 from peekproof.files.scores.codes import combine, dense, determines, distinct, occurrences
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ModelScores, ScoreRows
+from peekproof.files.tables import ROW
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.classical.rounding import group_means
 
@@ -21,7 +21,6 @@ class Lineup:
     def __init__(self, rows: ScoreRows, options: ScoreOptions) -> None:
         self._rows, self._options, self._layout = rows, options, rows.layout
         self._series = rows.series
-        self.notes = rows.notes
         self.folds = rows.distinct("fold")
         self._subjects = self._find_subjects()
         keys = rows.keys("item", "dataset", "fold", "repeat")
@@ -39,7 +38,7 @@ class Lineup:
         if self.design != "independent":
             self._align(keys)
         elif self._subjects is not None and (shared := self._shared(self._subjects)):
-            self.notes.append(f"{shared:,} {self._items} are in more than one group.")
+            self._rows.notes.append(f"{shared:,} {self._items} are in more than one group.")
         self.scores = {name: each.values for name, each in self._series.items()}
 
     @property
@@ -111,17 +110,17 @@ class Lineup:
             ]
             raise AmbiguousFileError(f"{problem} What is to be done?", [*more, *readings])
         fate = "count as 0" if self._options.missing == "zero" else "were left out"
-        self.notes.append(f"{problem} They {fate}.")
+        self._rows.notes.append(f"{problem} They {fate}.")
 
     def _average_repeats(self) -> bool:
         """Repeated scores of one item or data set are not independent, so they count once."""
         subjects, layout = self._subjects, self._layout
         if subjects is None or (count := distinct(subjects)) == 1:
             return False
-        if all(distinct(subjects[each.rows]) == len(each.rows) for each in self._series.values()):
+        if not self._has_repeats(subjects):
             return False
         self._rows.refuse_blanks(layout.having("item", "dataset"))
-        self.notes.append(
+        self._rows.notes.append(
             f"Rows with the same {layout.tables.names(layout.having('item', 'dataset'))} were "
             f"averaged, which leaves {count:,}: repeats are not independent."
         )
@@ -141,7 +140,7 @@ class Lineup:
         if layout.model is None:
             is_sorted = all(_is_sorted(each.values) for each in self._series.values())
             if keys is None and rows.count > 10 and is_sorted:
-                self.notes.append(
+                self._rows.notes.append(
                     "Every column is sorted. If a row is not one item scored by every model, this "
                     "result is wrong: set `design` to independent."
                 )
@@ -152,7 +151,7 @@ class Lineup:
             return "paired"
         doubts.ask_about_pairing(rows)
         doubts.ask_about_spellings(rows)
-        self.notes.append(
+        self._rows.notes.append(
             "No column shows that the models share items, so they count as independent. If they "
             "do, set the option `item`."
         )

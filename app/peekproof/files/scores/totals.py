@@ -106,7 +106,14 @@ def count_successes(rows: ScoreRows, trials: int) -> None:
         rows.series[name] = ModelScores(own, scores * rows.cells[trials][own])
 
 
-def checked_trials(rows: ScoreRows, trials: int) -> dict[str, ModelScores]:
+def turn_into_rates(rows: ScoreRows, trials: int) -> None:
+    """A row with no trials has a missing score."""
+    for name, (own, sizes) in _checked_trials(rows, trials).items():
+        with np.errstate(invalid="ignore"):
+            rows.series[name] = ModelScores(own, rows.series[name].values / sizes)
+
+
+def _checked_trials(rows: ScoreRows, trials: int) -> dict[str, ModelScores]:
     """Each model's trials."""
     found = {}
     for name, (own, successes) in rows.series.items():
@@ -122,7 +129,7 @@ def checked_trials(rows: ScoreRows, trials: int) -> dict[str, ModelScores]:
 def counts_of(rows: ScoreRows, trials: int, options: ScoreOptions) -> dict[str, Counts]:
     pairs = {
         name: np.array([rows.series[name].values, sizes.values])
-        for name, sizes in checked_trials(rows, trials).items()
+        for name, sizes in _checked_trials(rows, trials).items()
     }
     if options.totals is None and all(map(_may_be_running, pairs.values())):
         raise AmbiguousFileError(

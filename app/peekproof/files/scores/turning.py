@@ -46,7 +46,7 @@ def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]
     ]
     long = Tables.of(RecordTable(lambda: enumerate(records, 1), "score"))
     long.titles = tables.titles
-    long.notes = [f"Rows left out by `where`: {tables.left_out:,}."] if tables.left_out else []
+    long.notes = tables.left_out_notes
     update: dict[str, object] = {"model": None, "score": score, "ignore": [], "rows": None}
     return long, options.model_copy(update=update)
 
