@@ -26,7 +26,7 @@ EXPORT_FORMAT = 2
 
 _CHUNK_BYTES = 2**18
 
-Line = dict[str, Any]
+_ExportLine = dict[str, Any]
 
 
 def export(database: Database, reader: Reader, experiment: Experiment) -> Iterator[bytes]:
@@ -40,7 +40,7 @@ def export(database: Database, reader: Reader, experiment: Experiment) -> Iterat
     return _chunks(_lines(database, reader, experiment))
 
 
-def _chunks(lines: Iterator[Line]) -> Iterator[bytes]:
+def _chunks(lines: Iterator[_ExportLine]) -> Iterator[bytes]:
     """Joins lines, because each chunk that is sent costs a change of thread."""
     digest, chunk = sha256(), bytearray()
     for line in lines:
@@ -53,7 +53,7 @@ def _chunks(lines: Iterator[Line]) -> Iterator[bytes]:
             chunk.clear()
 
 
-def _lines(database: Database, reader: Reader, experiment: Experiment) -> Iterator[Line]:
+def _lines(database: Database, reader: Reader, experiment: Experiment) -> Iterator[_ExportLine]:
     view = reader.view(experiment)
     yield {
         "type": "registration",
@@ -74,9 +74,12 @@ def _lines(database: Database, reader: Reader, experiment: Experiment) -> Iterat
     yield {"type": "result", "seq": view.seq, "status": record_of(view.status_json), "digest": ""}
 
 
-def _fields(layout: Layout, command: commands.Command) -> Line:
+def _fields(layout: Layout, command: commands.Command) -> _ExportLine:
     """The command's name and fields, with times and events as a person would write them."""
-    fields: Line = {"command": command.__struct_config__.tag, **msgspec.structs.asdict(command)}
+    fields: _ExportLine = {
+        "command": command.__struct_config__.tag,
+        **msgspec.structs.asdict(command),
+    }
     if "through" in fields:
         fields["through"] = from_micros(fields["through"])
     if "entries" in fields:

@@ -42,7 +42,7 @@ class RecordedResult(RecordedFinding):
     decision: RecordedDecision | None
 
 
-class Record(Struct):
+class RecordedStatus(Struct):
     state: str
     verdict: str
     winner: str | None
@@ -52,4 +52,4 @@ class Record(Struct):
 
 
 def record_of(status_json: msgspec.Raw | bytes | str) -> Any:
-    return msgspec.to_builtins(msgspec.json.decode(status_json, type=Record))
+    return msgspec.to_builtins(msgspec.json.decode(status_json, type=RecordedStatus))

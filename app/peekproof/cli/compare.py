@@ -8,7 +8,7 @@ import typer
 
 from peekproof.cli import files
 from peekproof.cli.files import reading_option
-from peekproof.comparison.request import Design, Method, PostHoc
+from peekproof.comparison.request import ComparisonDesign, PostHoc, TestName
 from peekproof.design.metric import Direction
 
 
@@ -25,7 +25,7 @@ def compare(
         str | None, typer.Option(help="The model to beat.", show_default="the first")
     ] = None,
     design: Annotated[
-        Design | None,
+        ComparisonDesign | None,
         typer.Option(
             help="Scored on the same items, on the same folds, or each on its own items.",
             show_default="from the columns",
@@ -47,7 +47,7 @@ def compare(
         float | None, typer.Option(help="The same as a share of the control's mean.")
     ] = None,
     alpha: Annotated[float, typer.Option(help="The chance of a false finding.")] = 0.05,
-    test: Annotated[Literal["auto", Method], typer.Option(help="The test to run.")] = "auto",
+    test: Annotated[Literal["auto", TestName], typer.Option(help="The test to run.")] = "auto",
     post_hoc: Annotated[
         PostHoc, typer.Option(help="How pairs are tested after Friedman's test.")
     ] = "wilcoxon_holm",

@@ -4,8 +4,8 @@ from itertools import combinations
 from math import comb, sqrt
 from typing import Literal, NamedTuple
 
-from peekproof.comparison.request import Design, Method
-from peekproof.comparison.sample import Sample
+from peekproof.comparison.request import ComparisonDesign, TestName
+from peekproof.comparison.sample import ScoreSample
 from peekproof.errors import InvalidInputError, TooLargeError
 from peekproof.stats.arrays import Floats
 from peekproof.stats.classical.rounding import skewness, variance
@@ -16,7 +16,7 @@ MAX_RANKED = 10_000_000
 # Fisher's test of a pair costs as the square root of its counts does.
 _MOST_FISHER_WORK = 1_000_000
 
-_FITTING: dict[Design, tuple[Method, ...]] = {
+_FITTING: dict[ComparisonDesign, tuple[TestName, ...]] = {
     "paired": (
         "mcnemar",
         "paired_t",
@@ -36,12 +36,12 @@ _ONE_WAY = 0.9
 
 
 class Choice(NamedTuple):
-    test: Method
-    pair_test: Method | Literal["nemenyi"]
+    test: TestName
+    pair_test: TestName | Literal["nemenyi"]
     why: str
 
 
-def choose(sample: Sample) -> Choice:
+def choose(sample: ScoreSample) -> Choice:
     request = sample.request
     if request.test == "auto":
         test, why = _automatic(sample)
@@ -61,7 +61,7 @@ def choose(sample: Sample) -> Choice:
     return Choice(test, pair_test, why)
 
 
-def _automatic(sample: Sample) -> tuple[Method, str]:
+def _automatic(sample: ScoreSample) -> tuple[TestName, str]:
     if sample.clusters:
         return "clustered_t", (
             "Rows of one cluster are not independent, so the error is taken from how much the "
@@ -90,7 +90,7 @@ def _automatic(sample: Sample) -> tuple[Method, str]:
     return _for_pairs(sample)
 
 
-def _for_rates(sample: Sample) -> tuple[Method, str]:
+def _for_rates(sample: ScoreSample) -> tuple[TestName, str]:
     for first, second in combinations(map(sample.rate, sample.names), 2):
         pooled = (first.successes + second.successes) / (first.n + second.n)
         if min(pooled, 1 - pooled) * min(first.n, second.n) < 5:
@@ -101,7 +101,7 @@ def _for_rates(sample: Sample) -> tuple[Method, str]:
     return "two_proportion_z", "These are rates on separate items, with enough counts for a z test."
 
 
-def _for_means(sample: Sample) -> tuple[Method, str]:
+def _for_means(sample: ScoreSample) -> tuple[TestName, str]:
     if _tilt(sample) > 0.1:
         return "skew_corrected_t", (
             "The scores are skewed and the groups differ in size or spread, which misleads a t "
@@ -112,7 +112,7 @@ def _for_means(sample: Sample) -> tuple[Method, str]:
     )
 
 
-def _tilt(sample: Sample) -> float:
+def _tilt(sample: ScoreSample) -> float:
     """About the largest skewness of a difference in means. It cancels between like groups."""
     groups = sample.scores.values()
     skew = sum(len(x) * abs(skewness(x)) for x in groups) / sum(map(len, groups))
@@ -129,7 +129,7 @@ def _tilt(sample: Sample) -> float:
     return skew * float(max(tilts))
 
 
-def _for_pairs(sample: Sample) -> tuple[Method, str]:
+def _for_pairs(sample: ScoreSample) -> tuple[TestName, str]:
     """One test serves all pairs: the most careful that any of them needs."""
     lopsided = few = one_way = False
     for a, b in combinations(sample.names, 2):
@@ -164,7 +164,7 @@ def _for_pairs(sample: Sample) -> tuple[Method, str]:
     )
 
 
-def _can_fail_outright(sample: Sample, uneven: bool) -> bool:
+def _can_fail_outright(sample: ScoreSample, uneven: bool) -> bool:
     """For items scored from 0 to 1: some reach an end of that range, or the gaps are `uneven`.
 
     Nearly all gaps go one way under no true difference only if the rest are rare and large.
@@ -183,7 +183,7 @@ def _is_lopsided(gaps: Floats) -> bool:
     return abs(skew) > max(_SKEWED, sqrt(len(gaps)) / 20) and not harmless
 
 
-def _check_fit(sample: Sample, test: Method) -> None:
+def _check_fit(sample: ScoreSample, test: TestName) -> None:
     design = sample.request.design
     if bool(sample.clusters) != (test == "clustered_t") or (sample.clusters and not sample.scores):
         raise InvalidInputError("Clusters need clustered_t, and it needs them. Use auto.")
@@ -205,13 +205,13 @@ def _check_fit(sample: Sample, test: Method) -> None:
         raise InvalidInputError("friedman needs three or more entries. For two, use wilcoxon.")
 
 
-def _can_permute(sample: Sample) -> bool:
+def _can_permute(sample: ScoreSample) -> bool:
     # Small samples get more rearrangements, so no pair costs less than 5,000 scores do.
     sizes = [entry.n for entry in sample.entries.values()]
     return sum(max(a + b, 5000) for a, b in combinations(sizes, 2)) <= MAX_PERMUTED
 
 
-def _check_size(sample: Sample, test: Method) -> None:
+def _check_size(sample: ScoreSample, test: TestName) -> None:
     if test == "permutation" and not sample.binary and not _can_permute(sample):
         raise TooLargeError(
             f"A permutation test takes at most 14 entries, and {MAX_PERMUTED:,} scores over all "

@@ -8,15 +8,22 @@ import numpy as np
 
 from peekproof.comparison import summary
 from peekproof.comparison.choice import Choice, choose
-from peekproof.comparison.reply import Comparison, Difference, ImanDavenport, Measure, Pair, Verdict
+from peekproof.comparison.reply import (
+    Comparison,
+    Difference,
+    ImanDavenport,
+    Measure,
+    Pair,
+    PairVerdict,
+)
 from peekproof.comparison.request import ComparisonRequest
-from peekproof.comparison.sample import Sample
+from peekproof.comparison.sample import ScoreSample
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.classical import many, means, permutation, rates, skewed
 from peekproof.stats.classical.finding import Finding
 from peekproof.stats.classical.wilcoxon import wilcoxon
 
-_PROMISE: list[Verdict] = ["worse", "futile", "inconclusive", "better"]
+_PROMISE: list[PairVerdict] = ["worse", "futile", "inconclusive", "better"]
 
 
 def compare(
@@ -28,7 +35,7 @@ def compare(
 
     `arrays` and `clusters` stand in for the request's lists, which spares a large file two copies.
     """
-    sample = Sample(request, arrays, clusters)
+    sample = ScoreSample(request, arrays, clusters)
     choice = choose(sample)
     names, several = sample.names, len(sample.names) > 2
     by_rank = choice.pair_test == "nemenyi"
@@ -51,10 +58,10 @@ def compare(
         ),
     )
     finding = findings[lead.a, lead.b]
-    outlook = summary.outlook(sample, lead, measure, finding)
+    sizing = summary.sizing(sample, lead, measure, finding)
     comparison = Comparison(
         verdict=lead.verdict,
-        summary=summary.describe(sample, pairs, lead, measure, outlook),
+        summary=summary.describe(sample, pairs, lead, measure, sizing),
         control=lead.a,
         treatment=lead.b,
         difference=lead.difference,
@@ -66,7 +73,7 @@ def compare(
         degrees_of_freedom=finding.degrees_of_freedom,
         p_value=lead.p_value,
         exact=finding.exact,
-        units_to_settle=outlook.units,
+        units_to_settle=sizing.units,
         design=request.design,
         direction=request.direction,
         alpha=request.alpha,
@@ -86,7 +93,7 @@ def compare(
     return comparison
 
 
-def _test(sample: Sample, choice: Choice, a: str, b: str) -> Finding:
+def _test(sample: ScoreSample, choice: Choice, a: str, b: str) -> Finding:
     request = sample.request
     test = choice.pair_test
     # On paired zeros and ones, flipping signs is McNemar's test, whose p-value is exact.
@@ -120,7 +127,7 @@ def _test(sample: Sample, choice: Choice, a: str, b: str) -> Finding:
             return means.paired_t(sample.scores[a], sample.scores[b], request.test_train_ratio or 0)
 
 
-def _ranks(sample: Sample, choice: Choice) -> Floats:
+def _ranks(sample: ScoreSample, choice: Choice) -> Floats:
     """Entries that are judged by their means are ranked by them."""
     if choice.test in ("friedman", "wilcoxon", "corrected_resampled_t"):
         table = np.array([sample.scores[name] for name in sample.names]).T
@@ -129,7 +136,7 @@ def _ranks(sample: Sample, choice: Choice) -> Floats:
     return many.rank_rows(sample.request.sign * table)
 
 
-def _measure(sample: Sample, choice: Choice) -> Measure:
+def _measure(sample: ScoreSample, choice: Choice) -> Measure:
     if choice.pair_test == "nemenyi":
         return "mean_rank"
     if choice.pair_test == "wilcoxon":
@@ -142,7 +149,7 @@ def _sign(request: ComparisonRequest, measure: Measure) -> int:
 
 
 def _judge(
-    sample: Sample, findings: dict[tuple[str, str], Finding], measure: Measure
+    sample: ScoreSample, findings: dict[tuple[str, str], Finding], measure: Measure
 ) -> list[Pair]:
     alpha, sign = sample.request.alpha, _sign(sample.request, measure)
     p_values = [1.0 if each.p_value is None else each.p_value for each in findings.values()]
@@ -155,7 +162,7 @@ def _judge(
         least, most = sorted((sign * lower, sign * upper))
         mde = summary.least_gain(sample, a, measure)
         exceeds = None if mde is None or least < mde <= most else least >= mde
-        verdict: Verdict = "futile" if exceeds is False else "inconclusive"
+        verdict: PairVerdict = "futile" if exceeds is False else "inconclusive"
         if p_value < alpha:
             verdict = "better" if least + most > 0 else "worse"
         difference = Difference(

@@ -2,11 +2,11 @@
 
 from typing import Literal
 
-from peekproof.comparison.request import Design, Method
+from peekproof.comparison.request import ComparisonDesign, TestName
 from peekproof.design.fields import Reply
 from peekproof.design.metric import Direction
 
-Verdict = Literal["better", "worse", "futile", "inconclusive"]
+PairVerdict = Literal["better", "worse", "futile", "inconclusive"]
 Measure = Literal["rate", "mean", "pseudomedian", "mean_rank"]
 
 
@@ -38,7 +38,7 @@ class Pair(Reply):
     difference: Difference
     """`b` minus `a`."""
     exceeds_mde: bool | None
-    verdict: Verdict
+    verdict: PairVerdict
 
 
 class ImanDavenport(Reply):
@@ -51,7 +51,7 @@ class ImanDavenport(Reply):
 class Comparison(Reply):
     read: str | None = None
     """For a file: its rows, items, models and score, and which way is good."""
-    verdict: Verdict
+    verdict: PairVerdict
     """`better` if some entry beats the control; `worse` if all lose to it; `futile` if a gain as
     large as `mde` is ruled out for all; else `inconclusive`, which never means "no difference"."""
     summary: str
@@ -64,7 +64,7 @@ class Comparison(Reply):
     """What the differences are differences in."""
     exceeds_mde: bool | None
     """True or false once the interval lies on one side of `mde`."""
-    test: Method
+    test: TestName
     why: str
     statistic: float | None
     degrees_of_freedom: float | None
@@ -75,7 +75,7 @@ class Comparison(Reply):
     """Whether the p-value counts every arrangement, with no approximation or sampling."""
     units_to_settle: int | None
     """If inconclusive: about how many scores of each entry a new comparison would need."""
-    design: Design
+    design: ComparisonDesign
     direction: Direction
     alpha: float
     entries: list[ModelEntry]

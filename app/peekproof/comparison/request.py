@@ -13,8 +13,8 @@ MAX_ENTRIES = 50
 MAX_SCORES = 10_000_000
 MAX_COUNT = 1_000_000_000
 
-Design = Literal["paired", "cross_validation", "independent"]
-Method = Literal[
+ComparisonDesign = Literal["paired", "cross_validation", "independent"]
+TestName = Literal[
     "two_proportion_z",
     "mcnemar",
     "welch_t",
@@ -31,8 +31,8 @@ PostHoc = Literal["wilcoxon_holm", "nemenyi"]
 
 # Lax, so that `true` is 1. A missing score gets through to an error that says what to do.
 Score = Annotated[float, Field(strict=False)] | None
-Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
-Size = Annotated[int, Field(ge=1, le=MAX_COUNT)]
+_Count = Annotated[int, Field(ge=0, le=MAX_COUNT)]
+_Size = Annotated[int, Field(ge=1, le=MAX_COUNT)]
 
 
 def check_score_count(count: int) -> None:
@@ -41,8 +41,8 @@ def check_score_count(count: int) -> None:
 
 
 class Counts(Strict):
-    successes: Count
-    n: Size
+    successes: _Count
+    n: _Size
 
     @model_validator(mode="after")
     def _is_a_rate(self) -> Self:
@@ -54,7 +54,7 @@ class Counts(Strict):
 class ComparisonRequest(Strict):
     """Finished results of 2 to 50 entries, as one of `scores`, `counts` and `only_correct`."""
 
-    design: Design
+    design: ComparisonDesign
     """`paired`: every entry was scored on the same items or data sets, in the same order.
     `cross_validation`: on the same folds of one data set. `independent`: each on its own items."""
     control: Name
@@ -63,9 +63,9 @@ class ComparisonRequest(Strict):
     """Each entry's scores. Right and wrong are 1 and 0, or `true` and `false`."""
     counts: dict[Name, Counts] | None = None
     """For `independent`: each entry's successes."""
-    only_correct: dict[Name, Count] | None = None
+    only_correct: dict[Name, _Count] | None = None
     """For two `paired` entries: the number of items that only this entry got right."""
-    n: Size | None = None
+    n: _Size | None = None
     """With `only_correct`: the number of all items."""
     test_train_ratio: Annotated[float, Field(gt=0, le=1000)] | None = None
     """For `cross_validation`: a fold's test size over its training size; 1/9 for ten folds."""
@@ -77,7 +77,7 @@ class ComparisonRequest(Strict):
     range: Annotated[list[Number], Field(min_length=2, max_length=2)] | None = None
     """`[low, high]`: what a `paired` score could be at worst and at best. The test then allows for
     a failure that is too rare to have been seen."""
-    test: Literal["auto", Method] = "auto"
+    test: Literal["auto", TestName] = "auto"
     """`auto` chooses by the design and the scores' type, size and shape, never by p-value."""
     post_hoc: PostHoc = "wilcoxon_holm"
     """How pairs are tested after Friedman's test."""

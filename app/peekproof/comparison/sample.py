@@ -14,7 +14,7 @@ from peekproof.stats.classical.rates import Rate
 from peekproof.stats.classical.rounding import NOISE, mean
 
 
-class Sample:
+class ScoreSample:
     def __init__(
         self,
         request: ComparisonRequest,

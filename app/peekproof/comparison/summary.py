@@ -6,8 +6,8 @@ from statistics import NormalDist, harmonic_mean
 from typing import NamedTuple
 
 from peekproof.comparison.reply import Measure, Pair
-from peekproof.comparison.request import Method
-from peekproof.comparison.sample import Sample
+from peekproof.comparison.request import TestName
+from peekproof.comparison.sample import ScoreSample
 from peekproof.stats.classical.finding import Finding
 from peekproof.stats.classical.means import paired_t, worst_case_test
 from peekproof.stats.classical.rounding import skewness
@@ -21,7 +21,7 @@ _UNITS: dict[Measure, str] = {
 }
 
 
-class Outlook(NamedTuple):
+class Sizing(NamedTuple):
     """What it would take to settle an inconclusive comparison."""
 
     text: str = ""
@@ -40,7 +40,7 @@ def p_text(p_value: float) -> str:
     return f"p = {p_value:.3g}" if p_value > 1e-300 else "p < 1e-300"
 
 
-def least_gain(sample: Sample, baseline: str, measure: Measure) -> float | None:
+def least_gain(sample: ScoreSample, baseline: str, measure: Measure) -> float | None:
     """The `mde` in the scores' own unit. Ranks have no such unit."""
     mde = sample.request.mde
     if mde is None or measure == "mean_rank":
@@ -51,7 +51,7 @@ def least_gain(sample: Sample, baseline: str, measure: Measure) -> float | None:
 
 
 def describe(
-    sample: Sample, pairs: list[Pair], lead: Pair, measure: Measure, outlook: Outlook
+    sample: ScoreSample, pairs: list[Pair], lead: Pair, measure: Measure, sizing: Sizing
 ) -> str:
     difference, unit = lead.difference, _UNITS[measure]
     estimate = amount(difference.estimate, measure) + unit
@@ -77,7 +77,7 @@ def describe(
                 f"anything from {span}{unit} remains plausible."
             ]
     sentences.append(f"{'Higher' if sample.request.sign > 0 else 'Lower'} scores are better.")
-    sentences += [_against_mde(sample, lead, measure), outlook.text]
+    sentences += [_against_mde(sample, lead, measure), sizing.text]
     if len(pairs) > 1:
         sentences.append(_others(pairs, lead))
     return " ".join(filter(None, sentences))
@@ -91,7 +91,7 @@ def describe_friedman(p_value: float, alpha: float) -> str:
     )
 
 
-def _against_mde(sample: Sample, lead: Pair, measure: Measure) -> str:
+def _against_mde(sample: ScoreSample, lead: Pair, measure: Measure) -> str:
     mde = least_gain(sample, lead.a, measure)
     if mde is None or lead.verdict in ("worse", "inconclusive"):
         return ""
@@ -123,20 +123,20 @@ def _others(pairs: list[Pair], lead: Pair) -> str:
     )
 
 
-def outlook(sample: Sample, lead: Pair, measure: Measure, finding: Finding) -> Outlook:
+def sizing(sample: ScoreSample, lead: Pair, measure: Measure, finding: Finding) -> Sizing:
     """Sizes a new comparison, taking the standard error from the interval's width."""
     if lead.verdict != "inconclusive":
-        return Outlook()
+        return Sizing()
     if obstacle := finding.obstacle:
-        return Outlook(f"{obstacle[0].upper()}{obstacle[1:]}. Score more, and more varied, items.")
+        return Sizing(f"{obstacle[0].upper()}{obstacle[1:]}. Score more, and more varied, items.")
     difference = lead.difference
     level = 1 - difference.confidence
     sweep = _clean_sweep(level, sample.request.design == "paired")
     if difference.lower is None or difference.upper is None:
         if not finding.exact:
-            return Outlook("Sampled permutations cannot reach so small an alpha: use a t test.")
+            return Sizing("Sampled permutations cannot reach so small an alpha: use a t test.")
         rows = "rows that differ" if sample.request.design == "paired" else "scores of each"
-        return Outlook(
+        return Sizing(
             f"There are too few scores for this test: even a clean sweep takes {sweep} {rows}.",
             sweep if sweep > sample.rows else None,
         )
@@ -154,13 +154,13 @@ def outlook(sample: Sample, lead: Pair, measure: Measure, finding: Finding) -> O
         factor, aim = 4, "halve that range"
     factor = max(factor, 1.1)
     if sample.request.design == "cross_validation":
-        return Outlook(
+        return Sizing(
             f"It would take a data set about {_round_up(factor):,} times as large to {aim}; "
             "repeating the folds helps little."
         )
     units = _round_up(factor * harmonic_mean([sample.entries[lead.a].n, sample.entries[lead.b].n]))
     units = max(units, sweep)
-    return Outlook(f"It would take about {units:,} scores of each to {aim}.", units)
+    return Sizing(f"It would take about {units:,} scores of each to {aim}.", units)
 
 
 def _clean_sweep(level: float, paired: bool) -> int:
@@ -174,7 +174,7 @@ def _round_up(number: float) -> int:
     return ceil(round(number / step, 9)) * step
 
 
-def cautions(sample: Sample, lead: Pair, measure: Measure, test: Method) -> list[str]:
+def cautions(sample: ScoreSample, lead: Pair, measure: Measure, test: TestName) -> list[str]:
     request, found = sample.request, []
     if request.mde and least_gain(sample, lead.a, measure) is None:
         cause = (
@@ -198,7 +198,7 @@ def cautions(sample: Sample, lead: Pair, measure: Measure, test: Method) -> list
     return found
 
 
-def _on_rare_failures(sample: Sample, lead: Pair, test: Method) -> list[str]:
+def _on_rare_failures(sample: ScoreSample, lead: Pair, test: TestName) -> list[str]:
     """Says so where the verdict hangs on whether a score can fall far."""
     request, scores = sample.request, (sample.scores[lead.a], sample.scores[lead.b])
     if not sample.reach or request.range or request.rows != "items" or request.test != "auto":

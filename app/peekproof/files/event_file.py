@@ -9,7 +9,7 @@ from typing import NamedTuple, cast
 from peekproof.design.registration import Registration
 from peekproof.errors import MAX_FAULTS, Fault, InvalidInputError, TooLargeError
 from peekproof.files.columns import Columns
-from peekproof.files.formats import Source, first_records, sources_of
+from peekproof.files.formats import TableSource, first_records, sources_of
 from peekproof.files.json_events import read_line
 from peekproof.files.json_table import filled_lines
 from peekproof.files.linkage import Linkage
@@ -127,7 +127,7 @@ def _brief(faults: list[Fault]) -> list[Fault]:
     ]
 
 
-def _own_format(sources: list[Source]) -> File | None:
+def _own_format(sources: list[TableSource]) -> File | None:
     """The one file, if it holds events as the API takes them, one a line."""
     if len(sources) > 1 or not isinstance(file := sources[0], File):
         return None

@@ -29,10 +29,10 @@ _PARQUET, _ZIP, _OLD_WORKBOOK = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
 _IN_FOLDERS = ("samples_*.jsonl", "*.eval", "????-??-??T*.json")
 
-Source = File | FrameTable
+TableSource = File | FrameTable
 
 
-def sources_of(data: object) -> list[Source]:
+def sources_of(data: object) -> list[TableSource]:
     """`data` is a path, a file's bytes, a `File` or a frame, or a list of them."""
     each = data if isinstance(data, list | tuple) else [data]
     try:
@@ -44,7 +44,7 @@ def sources_of(data: object) -> list[Source]:
     return sources
 
 
-def _sources(data: object) -> list[Source]:
+def _sources(data: object) -> list[TableSource]:
     if isinstance(data, File):
         return [data]
     if isinstance(data, bytes):
@@ -74,7 +74,7 @@ def naming(name: str, counted_in: str = "line") -> Iterator[None]:
 
 
 def table_of(
-    source: Source, expected: Collection[str], sheet: str | None, cleanup: ExitStack
+    source: TableSource, expected: Collection[str], sheet: str | None, cleanup: ExitStack
 ) -> Table:
     """`expected` are names that would mark the header among a CSV file's first rows."""
     table = source if isinstance(source, Table) else _table(source, expected, sheet, cleanup)

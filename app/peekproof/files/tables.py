@@ -14,7 +14,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import Cells, UndecidedError, listed, plain, shown
-from peekproof.files.formats import Source, naming, table_of
+from peekproof.files.formats import TableSource, naming, table_of
 from peekproof.files.opener import File
 from peekproof.files.table import CHUNK_ROWS, Chunk, Table, refusal
 
@@ -72,7 +72,11 @@ class Tables:
 
     @classmethod
     def open(
-        cls, sources: list[Source], expected: Collection[str], sheet: str | None, cleanup: ExitStack
+        cls,
+        sources: list[TableSource],
+        expected: Collection[str],
+        sheet: str | None,
+        cleanup: ExitStack,
     ) -> "Tables":
         parts = []
         for number, source in enumerate(sources, 1):

@@ -11,14 +11,14 @@ from peekproof.files import compare as comparing
 from peekproof.files.columns import Columns
 from peekproof.files.numbers import Decimal
 from peekproof.files.times import DateOrder
-from peekproof.library.inputs import Fields, as_json, one_error, read_plan, read_time
+from peekproof.library.inputs import JsonObject, as_json, one_error, read_plan, read_time
 from peekproof.library.results import ComparisonResult, PlanResult, ReplayResult
 from peekproof.offline.replay import replay
 from peekproof.planning.plan import make_plan
 
 
 @one_error()
-def plan(registration: Fields) -> PlanResult:
+def plan(registration: JsonObject) -> PlanResult:
     """Solves for the sample size or, if that is given, for the power and the least effect.
 
     >>> rate = {"key": "bought", "type": "binary", "window": "none", "baseline": 0.1}
@@ -32,7 +32,7 @@ def plan(registration: Fields) -> PlanResult:
 
 @one_error()
 def analyze(
-    registration: Fields,
+    registration: JsonObject,
     events: Any,
     *,
     unit: str | None = None,

@@ -11,7 +11,7 @@ from peekproof.engine.work import new_experiment
 from peekproof.errors import InvalidInputError
 from peekproof.files.json_aliases import read_aliases
 from peekproof.files.json_request import JsonRequest
-from peekproof.library.inputs import Fields, as_json, one_error, read_plan, read_time
+from peekproof.library.inputs import JsonObject, as_json, one_error, read_plan, read_time
 from peekproof.library.results import StatusResult, frozen
 from peekproof.planning.plan import freeze
 from peekproof.timing import to_micros
@@ -35,7 +35,7 @@ class Experiment:
 
     @one_error()
     def __init__(
-        self, registration: Fields, *, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
+        self, registration: JsonObject, *, clock: Callable[[], datetime] = lambda: datetime.now(UTC)
     ) -> None:
         self._clock = clock
         self._now = self._read_clock()
@@ -43,7 +43,7 @@ class Experiment:
         self._engine = Engine(new_experiment(*plan, self._now))
         self._registration = self._engine.experiment.registration
 
-    def send(self, events: Fields | Iterable[Fields]) -> Receipt:
+    def send(self, events: JsonObject | Iterable[JsonObject]) -> Receipt:
         """Takes an event or several. Invalid ones are `rejected`, and the others are kept."""
         with one_error():
             if not isinstance(events, Mapping | list | tuple | Iterator):
@@ -56,7 +56,7 @@ class Experiment:
             warnings.warn(f"Events were rejected. {receipt.errors[0]['detail']}", stacklevel=2)
         return receipt
 
-    def link(self, aliases: Fields | Iterable[Fields]) -> AliasReceipt:
+    def link(self, aliases: JsonObject | Iterable[JsonObject]) -> AliasReceipt:
         """Takes an alias or several, as `{"unit": "user-7", "was": "visitor-3"}`: one person."""
         with one_error():
             if self._registration.kind != "independent":
@@ -68,7 +68,7 @@ class Experiment:
         return receipt
 
     @one_error()
-    def send_totals(self, totals: Mapping[str, Mapping[str, Fields]]) -> bool:
+    def send_totals(self, totals: Mapping[str, Mapping[str, JsonObject]]) -> bool:
         """Takes running totals, by metric and then variant. Returns whether they added units."""
         self._engine.experiment.registered.check_takes("totals")
         return self._engine.apply(Totals(json.loads(as_json(totals))), self._catch_up()) is not None

@@ -15,7 +15,7 @@ from peekproof.errors import InvalidInputError, PeekproofError, faults_of
 from peekproof.planning.models import PlanRequest
 from peekproof.timing import is_plausible
 
-Fields = Mapping[str, Any]
+JsonObject = Mapping[str, Any]
 
 
 @contextmanager
@@ -56,7 +56,7 @@ def _plain(value: object) -> object:
     raise TypeError(f"it holds a {type(value).__name__}")
 
 
-def read_plan(registration: Fields) -> PlanRequest:
+def read_plan(registration: JsonObject) -> PlanRequest:
     if not isinstance(registration, Mapping):
         raise InvalidInputError(f"A registration is a dict, not a {type(registration).__name__}.")
     return PlanRequest.model_validate_json(as_json(registration))

@@ -22,7 +22,7 @@ NoticeType = Literal[
 ]
 
 
-class Finding(Reply):
+class ResultHeadline(Reply):
     """The part of a result that says what is proven."""
 
     variant: str
@@ -37,8 +37,8 @@ class Headline(Reply):
     verdict: Verdict
     health: list[Check]
     alarms: list[Alarm] = Field(default=[])
-    results: list[Finding] = Field(default=[])
-    segments: list[Finding] = Field(default=[])
+    results: list[ResultHeadline] = Field(default=[])
+    segments: list[ResultHeadline] = Field(default=[])
 
     @property
     def failing(self) -> list[Check]:
@@ -58,7 +58,7 @@ class NoticeData(Reply):
     failing: list[Check]
     alarm: Alarm | None = None
     """The one that an `experiment.alarm` announces."""
-    new_harms: list[Finding] = Field(default=[])
+    new_harms: list[ResultHeadline] = Field(default=[])
     """The results that have just become `worse`."""
 
 
@@ -111,12 +111,12 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         yield Notice(type="experiment.harm", timestamp=at, data=data)
 
 
-def _new_harms(before: Headline, status: Status) -> list[Finding]:
+def _new_harms(before: Headline, status: Status) -> list[ResultHeadline]:
     """A segment's is no news where the treatment is worse over all units."""
     known = [old for old in before.results + before.segments if old.verdict == "worse"]
     overall = {(r.variant, r.metric) for r in status.results if r.verdict == "worse"}
     harms = (
-        Finding(variant=r.variant, metric=r.metric, segment=r.segment, verdict=r.verdict)
+        ResultHeadline(variant=r.variant, metric=r.metric, segment=r.segment, verdict=r.verdict)
         for r in status.results + status.segments
         if r.verdict == "worse" and not (r.segment and (r.variant, r.metric) in overall)
     )

@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import BaseModel, BeforeValidator, ConfigDict, Field, model_validator
 
-from peekproof.comparison.request import Design
+from peekproof.comparison.request import ComparisonDesign
 from peekproof.design.metric import Direction
 from peekproof.files.numbers import Decimal
 
@@ -42,7 +42,7 @@ class ScoreOptions(BaseModel):
     where: Repeated = []
     rows: Literal["items", "datasets", "models"] | None = None
     missing: Literal["drop", "zero"] | None = None
-    design: Design | None = None
+    design: ComparisonDesign | None = None
     direction: Direction | None = None
     test_train_ratio: float | None = None
     folds: Annotated[int, Field(ge=2)] | None = None

@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from peekproof.comparison.request import Design
+from peekproof.comparison.request import ComparisonDesign
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import shown
 from peekproof.files.question import AmbiguousFileError, Reading
@@ -32,7 +32,7 @@ class Lineup:
         self._averaged = self._average_repeats()
         if self._subjects is not None and distinct(self._subjects) > 1:
             keys = self._subjects
-        self.design: Design = options.design or self._infer_design(keys)
+        self.design: ComparisonDesign = options.design or self._infer_design(keys)
         if self.design != "cross_validation" and not options.cluster and not self.by_dataset:
             doubts.ask_about_groups(rows, self._subjects, self.design == "paired")
         if self.design != "independent":
@@ -129,7 +129,7 @@ class Lineup:
             self._series[name] = ModelScores(rows[firsts], group_means(values, groups))
         return True
 
-    def _infer_design(self, keys: Ints | None) -> Design:
+    def _infer_design(self, keys: Ints | None) -> ComparisonDesign:
         rows, layout, first = self._rows, self._layout, next(iter(self._series.values()))
         if self.folds > 1 and not self._averaged and not rows.is_binary and not self._options.rows:
             if len(first.rows) <= rows.distinct("fold", "repeat", "dataset"):

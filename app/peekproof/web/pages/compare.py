@@ -9,7 +9,7 @@ from fastapi import APIRouter, Depends, Request, Response
 from peekproof.api.bodies import MAX_BODY, Body
 from peekproof.api.comparisons import run_bounded
 from peekproof.comparison.reply import Comparison, Pair
-from peekproof.comparison.request import Method
+from peekproof.comparison.request import TestName
 from peekproof.comparison.summary import amount
 from peekproof.errors import InvalidInputError
 from peekproof.files.compare import compare_tables
@@ -34,7 +34,7 @@ router = APIRouter(prefix="/compare", route_class=PageRoute, dependencies=[Depen
 
 @router.get("")
 def show_comparer(request: Request) -> Response:
-    return render(request, "compare.html", tests=get_args(Method))
+    return render(request, "compare.html", tests=get_args(TestName))
 
 
 @router.post("")
