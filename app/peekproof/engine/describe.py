@@ -8,9 +8,9 @@ from peekproof.engine.steps import with_steps
 from peekproof.health.checks import Context
 from peekproof.health.counts import Tally
 from peekproof.health.doubts import doubt_symptoms
+from peekproof.health.grading import checks_of
 from peekproof.health.serving import serving_checks
 from peekproof.health.silence import silences
-from peekproof.health.symptoms import checks_of
 from peekproof.looks.hindsight import Doubt
 from peekproof.looks.results import Alarm, Arm, Result
 from peekproof.timing import DAY, SECOND, from_micros

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from peekproof.health.symptoms import Symptom, Symptoms
+from peekproof.health.grading import Symptom, split_text
+from peekproof.health.symptoms import Symptoms
 from peekproof.stats.arrays import Ints
 from peekproof.units.effects import Count
 
@@ -50,4 +51,4 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
 
 
 def _split(counts: Ints, symptoms: Symptoms) -> str:
-    return "" if symptoms.blind else f" ({' : '.join(f'{count:,}' for count in counts[-1])})"
+    return "" if symptoms.blind else f" ({split_text(counts[-1])})"

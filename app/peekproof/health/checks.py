@@ -15,14 +15,8 @@ from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import arrival, lag, onset
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
-from peekproof.health.symptoms import (
-    Symptom,
-    Symptoms,
-    fails,
-    made_good,
-    too_late_to_matter,
-    warning,
-)
+from peekproof.health.grading import Symptom, fails, made_good, too_late_to_matter, warning
+from peekproof.health.symptoms import Symptoms
 from peekproof.looks.feed import Feed
 from peekproof.stats.arrays import Bools, Ints
 from peekproof.units.effects import Count, Counter
@@ -70,7 +64,7 @@ class Health:
 
     @property
     def mended(self) -> bool:
-        """False while an earlier release's log must give what it gave then."""
+        """Whether today's checks apply. An earlier release's log gets them from its upgrade on."""
         return bool(self._rule.calendar) or Count.UPGRADED in self.state.tally
 
     @property

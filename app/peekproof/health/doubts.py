@@ -3,7 +3,7 @@
 from collections.abc import Collection, Iterable, Iterator
 from dataclasses import replace
 
-from peekproof.health.symptoms import Symptom, warning
+from peekproof.health.grading import Symptom, warning
 from peekproof.looks.hindsight import Doubt
 
 

@@ -9,11 +9,8 @@ from peekproof.design.metric import Metric
 from peekproof.health import arrival
 from peekproof.health.checks import Context, Health
 from peekproof.health.counts import Marks
-from peekproof.health.symptoms import (
-    Symptom,
-    Symptoms,
-    warning,
-)
+from peekproof.health.grading import Symptom, warning
+from peekproof.health.symptoms import Symptoms
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
 from peekproof.units.layout import Value

@@ -13,15 +13,9 @@ from peekproof.health.aliases import alias_symptoms
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
+from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
 from peekproof.health.lumps import NO_VARIANT, Lumps
-from peekproof.health.symptoms import (
-    Symptom,
-    Symptoms,
-    fails,
-    lagging,
-    too_late_to_matter,
-    warning,
-)
+from peekproof.health.symptoms import Symptoms
 from peekproof.looks.feed import Feed
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
@@ -105,14 +99,12 @@ class IndependentHealth(EventHealth):
         state.complete = feed.ending or (state.complete and not len(cells))
 
     def _present(self, head: Head, tally: Tally, context: Context) -> list[Symptom]:
-        """What lumps on their way would cure holds the looks, but is only a warning."""
+        """A fault that may be only a variant's lag holds the looks, but shows as a warning."""
         symptoms = super()._present(head, tally, context)
         if not self.mended:
             return symptoms
-        compared, lumps = (
-            self._compared(context.winner),
-            self.state.lumps.get(Count.EXPOSED, Lumps()),
-        )
+        compared = self._compared(context.winner)
+        lumps = self.state.lumps.get(Count.EXPOSED, Lumps())
         periods = self.state.periods.among(compared)
         delay = None if self.state.complete else lumps.delay
         test = self._shares(compared), self._rule.health.alpha, delay

@@ -23,13 +23,14 @@ class Note(Struct, array_like=True):
 def steps_to_note(notes: list[Note], units: Ints) -> list[int]:
     """Given the units at each step, which fall only as people are merged."""
     units = np.maximum.accumulate(units)
-    steps, last = [], notes[-1].units if notes else 0
-    while (step := int(units.searchsorted(max(last + last // _GROWTH, last + _FIRST)))) < len(
-        units
-    ):
+    steps: list[int] = []
+    last = notes[-1].units if notes else 0
+    while True:
+        step = int(units.searchsorted(last + max(last // _GROWTH, _FIRST)))
+        if step == len(units):
+            return steps
         steps.append(step)
         last = int(units[step])
-    return steps
 
 
 def keep(notes: list[Note], new: Note) -> None:

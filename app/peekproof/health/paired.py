@@ -3,10 +3,8 @@
 from collections.abc import Collection, Iterator
 
 from peekproof.health.events import EventHealth
-from peekproof.health.symptoms import (
-    Symptom,
-    Symptoms,
-)
+from peekproof.health.grading import Symptom
+from peekproof.health.symptoms import Symptoms
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
 from peekproof.units.layout import Value

@@ -5,7 +5,7 @@ from math import log
 import numpy as np
 from msgspec import Struct
 
-from peekproof.health.symptoms import Symptom
+from peekproof.health.grading import Symptom, split_text
 from peekproof.stats.arrays import Ints
 from peekproof.stats.multinomial import log_evidence_against
 from peekproof.timing import HOUR, from_micros
@@ -56,7 +56,7 @@ class Periods(Struct, array_like=True):
 
         def detail() -> str:
             worst = int(each.argmax())
-            seen = " : ".join(f"{count:,}" for count in counts[worst])
+            seen = split_text(counts[worst])
             return (
                 f"The split changes over time: it is {seen} in the six hours from "
                 f"{from_micros(judged[worst] * PERIOD):%Y-%m-%d %H:%M} UTC. The weights may have "

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from peekproof.health.symptoms import Symptom, warning
+from peekproof.health.grading import Symptom, warning
 from peekproof.timing import from_micros
 from peekproof.units.horizons import silent_since
 from peekproof.units.layout import Layout

@@ -1,7 +1,7 @@
 """What counts can show to be wrong with the data, and its likely cause in words."""
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
 from math import log
 from typing import Literal
 
@@ -11,87 +11,17 @@ from scipy.special import chdtrc
 from peekproof.design.metric import Metric
 from peekproof.design.rule import HealthLimits
 from peekproof.health import arrival
-from peekproof.health.state import Check
+from peekproof.health.grading import Symptom, split_text, warning
 from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.multinomial import log_evidence_against
 from peekproof.units.effects import Count, Counter
 
-PASSES = {
-    "sample_ratio": "The split agrees with the registered weights.",
-    "variant_conflicts": "Units keep to one variant.",
-    "aliases": "Linking people's ids favours no variant.",
-    "value_conflicts": "Values do not contradict earlier ones.",
-    "missing_outcomes": "Exposed units are getting their values.",
-    "arrival_order": "Values do not arrive sorted.",
-    "covariates": "Each variant's units have their covariates equally often.",
-    "late_events": "Values arrive in time.",
-    "rejected_events": "No event was rejected.",
-    "predates_registration": "No event is older than the registration.",
-    "retractions": "No totals were retracted.",
-    "outliers": "No single unit dominates a result.",
-    "effect_drift": "The effect is steady.",
-}
 _CONFLICTS = {
     Count.VARIANT_CONFLICTS: "were seen in more than one variant; the first stands. Assignment may "
     'not be sticky. If each unit is meant to get every variant, register "design": "paired".',
     Count.VALUE_CONFLICTS: "were sent two different values; the first stands. To add values up, "
     "register a window and give each value its own id.",
 }
-
-
-@dataclass(frozen=True)
-class Symptom:
-    check: str
-    state: Literal["warn", "fail"]
-    holds: Bools
-    """At each step."""
-    detail: Callable[[], str]
-    cells: tuple[Ints, ...] = ()
-    """The counts that it reads, if it is a fault that can begin part-way."""
-    analysed: Ints | None = None
-    """The units with a value, if it is a fault that can sway a look at once."""
-    excused: bool = False
-    """Whether it would fail, had it not begun after the decision."""
-
-
-def warning(check: str, holds: object, detail: str) -> Symptom:
-    return Symptom(check, "warn", np.array([bool(holds)]), lambda: detail)
-
-
-def fails(symptom: Symptom) -> bool:
-    return symptom.state == "fail" and bool(symptom.holds[-1])
-
-
-def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
-    """Each check is in the state of the first of its gravest symptoms."""
-    checks: dict[str, Check] = {}
-    for symptom in symptoms:
-        name = symptom.check
-        check = checks.setdefault(name, Check(check=name, state="pass", detail=PASSES[name]))
-        graver = check.state == "pass" or (check.state, symptom.state) == ("warn", "fail")
-        if symptom.holds[-1] and graver:
-            checks[name] = Check(check=name, state=symptom.state, detail=symptom.detail())
-    return list(checks.values())
-
-
-def lagging(symptom: Symptom) -> Symptom:
-    cause = "The variants arrive in lumps, so this may be only lag. Looks wait until it is over."
-    return Symptom(symptom.check, "warn", symptom.holds, lambda: f"{symptom.detail()} {cause}")
-
-
-def too_late_to_matter(symptom: Symptom) -> Symptom:
-    cause = (
-        "This began after the decision, as a rollout would, so the decision stands. No more looks "
-        "are taken, and the estimates are those of the last."
-    )
-    return replace(
-        symptom, state="warn", detail=lambda: f"{symptom.detail()} {cause}", excused=True
-    )
-
-
-def made_good(symptom: Symptom) -> Symptom:
-    cause = "This began after the decision, which the results bear out with those values counted."
-    return Symptom(symptom.check, "warn", symptom.holds, lambda: f"{symptom.detail()} {cause}")
 
 
 @dataclass(frozen=True)
@@ -106,7 +36,7 @@ class Symptoms:
         exposed = self.counts(Count.EXPOSED)
 
         def detail() -> str:
-            seen = " : ".join(f"{count:,}" for count in exposed[-1])
+            seen = split_text(exposed[-1])
             planned = " : ".join(f"{share:.1%}" for share in shares)
             return (
                 f"The split is {seen}, but {planned} was registered. Assignment may be broken, "

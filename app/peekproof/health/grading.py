@@ -1,0 +1,89 @@
+"""A symptom, how grave it is, and the state in which it leaves its check."""
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import numpy as np
+
+from peekproof.health.state import Check
+from peekproof.stats.arrays import Bools, Ints
+
+_PASSES = {
+    "sample_ratio": "The split agrees with the registered weights.",
+    "variant_conflicts": "Units keep to one variant.",
+    "aliases": "Linking people's ids favours no variant.",
+    "value_conflicts": "Values do not contradict earlier ones.",
+    "missing_outcomes": "Exposed units are getting their values.",
+    "arrival_order": "Values do not arrive sorted.",
+    "covariates": "Each variant's units have their covariates equally often.",
+    "late_events": "Values arrive in time.",
+    "rejected_events": "No event was rejected.",
+    "predates_registration": "No event is older than the registration.",
+    "retractions": "No totals were retracted.",
+    "outliers": "No single unit dominates a result.",
+    "effect_drift": "The effect is steady.",
+}
+
+
+@dataclass(frozen=True)
+class Symptom:
+    check: str
+    state: Literal["warn", "fail"]
+    holds: Bools
+    """At each step."""
+    detail: Callable[[], str]
+    cells: tuple[Ints, ...] = ()
+    """The counts that it reads, if it is a fault that can begin part-way."""
+    analysed: Ints | None = None
+    """The units with a value, if it is a fault that can sway a look at once."""
+    excused: bool = False
+    """Whether it would fail, had it not begun after the decision."""
+
+
+def warning(check: str, holds: object, detail: str) -> Symptom:
+    return Symptom(check, "warn", np.array([bool(holds)]), lambda: detail)
+
+
+def fails(symptom: Symptom) -> bool:
+    return symptom.state == "fail" and bool(symptom.holds[-1])
+
+
+def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
+    """Each check is in the state of the first of its gravest symptoms."""
+    checks: dict[str, Check] = {}
+    for symptom in symptoms:
+        name = symptom.check
+        check = checks.setdefault(name, Check(check=name, state="pass", detail=_PASSES[name]))
+        graver = check.state == "pass" or (check.state, symptom.state) == ("warn", "fail")
+        if symptom.holds[-1] and graver:
+            checks[name] = Check(check=name, state=symptom.state, detail=symptom.detail())
+    return list(checks.values())
+
+
+def lagging(symptom: Symptom) -> Symptom:
+    cause = "The variants arrive in lumps, so this may be only lag. Looks wait until it is over."
+    return _softened(symptom, cause)
+
+
+def too_late_to_matter(symptom: Symptom) -> Symptom:
+    cause = (
+        "This began after the decision, as a rollout would, so the decision stands. No more looks "
+        "are taken, and the estimates are those of the last."
+    )
+    return _softened(symptom, cause, excused=True)
+
+
+def made_good(symptom: Symptom) -> Symptom:
+    cause = "This began after the decision, which the results bear out with those values counted."
+    return _softened(symptom, cause)
+
+
+def _softened(symptom: Symptom, cause: str, *, excused: bool = False) -> Symptom:
+    return replace(
+        symptom, state="warn", detail=lambda: f"{symptom.detail()} {cause}", excused=excused
+    )
+
+
+def split_text(counts: Iterable[int]) -> str:
+    return " : ".join(f"{count:,}" for count in counts)
