@@ -10,7 +10,7 @@ from peekproof.design.fields import Reply
 from peekproof.health.state import Check
 from peekproof.looks.results import Alarm, ResultVerdict, Segment
 from peekproof.verdicts.status import Status
-from peekproof.verdicts.verdict import Verdict
+from peekproof.verdicts.verdict import Verdict, harms_among
 
 NoticeType = Literal[
     "experiment.verdict",
@@ -112,12 +112,9 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
 
 
 def _new_harms(before: Headline, status: Status) -> list[ResultHeadline]:
-    """A segment's is no news where the treatment is worse over all units."""
-    known = [old for old in before.results + before.segments if old.verdict == "worse"]
-    overall = {(r.variant, r.metric) for r in status.results if r.verdict == "worse"}
+    known = before.results + before.segments
     harms = (
         ResultHeadline(variant=r.variant, metric=r.metric, segment=r.segment, verdict=r.verdict)
-        for r in status.results + status.segments
-        if r.verdict == "worse" and not (r.segment and (r.variant, r.metric) in overall)
+        for r in harms_among(status.results + status.segments)
     )
     return [harm for harm in harms if harm not in known]

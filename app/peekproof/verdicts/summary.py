@@ -12,7 +12,7 @@ from peekproof.health.state import Check
 from peekproof.looks.results import Alarm, Result
 from peekproof.timing import DAY
 from peekproof.verdicts.serving import HOW_TO_WITHDRAW
-from peekproof.verdicts.verdict import Treatment, Verdict, grounds_of, treatments_of
+from peekproof.verdicts.verdict import Treatment, Verdict, grounds_of, harms_among, treatments_of
 
 _MOST_CLAUSES = 3
 _NO_FINAL_LOOK = (
@@ -46,7 +46,7 @@ class Situation:
     older: bool
     """Whether the rule has no calendar: `min_duration` then holds every look, and so do windows."""
     lagging: bool
-    """Whether they are waiting for one variant to catch up with another."""
+    """Whether looks are waiting for one variant to catch up with another."""
 
 
 def summarise(situation: Situation) -> str:
@@ -101,10 +101,8 @@ class _Wording:
 
     def harms(self) -> str:
         """Every result that is `worse`, those that decide first. Only the first few get figures."""
-        worse = [result for result in self.situation.results if result.verdict == "worse"]
+        worse = harms_among(self.situation.results)
         worse.sort(key=lambda result: (bool(result.segment), result.role == "secondary"))
-        overall = {(result.variant, result.metric) for result in worse if not result.segment}
-        worse = [r for r in worse if not (r.segment and (r.variant, r.metric) in overall)]
         others: dict[str, list[str]] = {}
         for result in worse[_MOST_CLAUSES:]:
             others.setdefault(result.variant, []).append(result.metric + _where(result))

@@ -72,6 +72,13 @@ def decide(
     return ("inconclusive" if over else "continue"), None
 
 
+def harms_among(results: list[Result]) -> list[Result]:
+    """Those that are `worse`. A segment's adds nothing where the same is proven over all units."""
+    worse = [result for result in results if result.verdict == "worse"]
+    overall = {(result.variant, result.metric) for result in worse if not result.segment}
+    return [r for r in worse if not (r.segment and (r.variant, r.metric) in overall)]
+
+
 def grounds_of(results: list[Result], winner: str | None) -> list[Result]:
     """The results that the verdict rests on."""
     return [r for r in results if r.role != "secondary" and winner in (None, r.variant)]
