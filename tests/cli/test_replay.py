@@ -34,3 +34,9 @@ def test_the_report_says_what_was_decided_and_when(run):
     report = run()
     assert f"Decided after {units} units, on day {day}, by 2026-03-{day:02}" in report
     assert "[/new] is better on paid" in report
+
+
+def test_the_report_gives_the_files_own_means_beside_the_estimates(run, tmp_path):
+    rows = [f"{1_772_323_200 + 3000 * n},{['old', '[/new]'][n % 2]},{n < 50}" for n in range(400)]
+    (tmp_path / "events.csv").write_text("\n".join(["ts,arm,paid", *rows]))
+    assert "as SQL would give: old 0.125 (n 200), [/new] 0.125 (n 200)" in run()

@@ -25,13 +25,12 @@ def show_status(status: Status) -> None:
         name = f"{figure} {result.metric}" + (f", capped at {result.cap:g}" if result.cap else "")
         arms.setdefault(name, {control: result.control})[result.variant] = result.treatment
     for metric, by_variant in arms.items():
-        means = (
-            f"{name} {arm.mean:.6g} (n {arm.n:,})"
-            for name, arm in by_variant.items()
-            if arm.mean is not None
-        )
-        if shown := ", ".join(means):
-            print(f"{metric}: {shown}")
+        estimated = _means(by_variant)
+        observed = _means({name: arm.observed for name, arm in by_variant.items()})
+        if estimated:
+            print(f"{metric}: {estimated}")
+        if observed and observed != estimated:
+            print(f"  Unweighted and unadjusted, as SQL would give: {observed}")
     for result in status.results:
         for step in result.steps or ():
             shares = (f"{arm.mean or 0:.2%}" for arm in (step.treatment, step.control))
@@ -49,6 +48,11 @@ def show_status(status: Status) -> None:
         if check.state != "pass":
             print(f"Health ({check.state}) {check.check}: {check.detail}")
     print(f"\nVerdict: {status.verdict}. {status.summary}")
+
+
+def _means(arms: dict[str, Any]) -> str:
+    known = {name: arm for name, arm in arms.items() if arm and arm.mean is not None}
+    return ", ".join(f"{name} {arm.mean:.6g} (n {arm.n:,})" for name, arm in known.items())
 
 
 def replay_notes(replay: "Replay") -> Iterator[str]:
