@@ -231,6 +231,7 @@ def test_a_row_that_sums_up_is_refused_by_name(title, name):
 def test_a_grid_search_has_models_as_rows_and_splits_as_folds():
     result = compare(INPUTS / "grid-search.csv")
     assert (result.design, len(result.entries)) == ("cross_validation", 16)
+    assert result.read.startswith("Read 48 scores as 3 paired folds")
     first = result.entries[0]
     assert (first.name, first.n, first.mean) == ("trees=10", 3, approx(0.8036))
 

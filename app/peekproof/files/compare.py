@@ -134,7 +134,8 @@ def _described(rows: ScoreRows, result: Comparison, units: str) -> str:
     score += "".join(f" ({shown(next(iter(rows.codes[at].of)))})" for at in layout.having("metric"))
     keys = layout.having("item", "dataset", "fold")
     return (
-        f"Read {rows.count:,} rows as {units}{f', by {names(keys)}' if keys else ''}. "
+        f"Read {rows.count:,} {rows.tables.rows_are} as {units}"
+        f"{f', by {names(keys)}' if keys else ''}. "
         f"Models: {models}. Score: {score}; "
         f"{'higher' if result.direction == 'increase' else 'lower'} is better."
     )

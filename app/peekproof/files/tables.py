@@ -52,6 +52,9 @@ class Tables:
     Several files also have the column `@file`: the part of each one's name that tells it apart.
     """
 
+    rows_are = "rows"
+    """What to call them, if they are not the file's own."""
+
     def __init__(self, parts: Sequence[_Part]) -> None:
         self._parts = parts
         self.several = len(parts) > 1
