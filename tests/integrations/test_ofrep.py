@@ -101,3 +101,13 @@ def test_bulk_evaluation_agrees_but_exposes_nobody(api, key):
     assert bulk("other", **unchanged).status_code == 304
     api.post(f"{path}/stop", json={})
     assert bulk("other", **unchanged).status_code == 200
+
+
+def test_a_whole_number_sent_as_a_float_finds_its_segment(api, key):
+    path = register(api, key, segments={"tier": ["1", "2.0"]})
+    for unit in range(20):
+        context = {"targetingKey": unit, "tier": 1.0 if unit < 15 else 2.0}
+        api.post(f"/ofrep/v1/evaluate/flags/{key}", json={"context": context})
+        api.post(f"{path}/events", json={"unit": unit, "values": {"purchase": unit % 2}})
+    found = status(api, path)["segments"]
+    assert [s["control"]["n"] + s["treatment"]["n"] for s in found] == [15, 5]
