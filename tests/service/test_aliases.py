@@ -276,6 +276,15 @@ def test_a_link_after_a_stop_still_brings_the_outcomes(register, key):
     assert (revenue(rig), rig.status["units"]["green"]) == (7, 1)
 
 
+def test_so_it_does_while_an_older_experiment_runs_on(register, key):
+    older, rig, user, visitor = register(DAILY), register(DAILY, day=1), f"{key}-u", f"{key}-v"
+    rig.send([exposure(visitor, days=1)])
+    rig.stop()
+    assert share(rig, [order(user, days=1, hours=1)], [older, rig]) == {"accepted": 1}
+    link(rig, (user, visitor), among=[older, rig])
+    assert revenue(rig) == 5
+
+
 def test_a_contradiction_of_a_value_that_was_handed_over_verifies(register, key):
     rig, user, visitor = register(DAILY), f"{key}-u", f"{key}-v"
     rig.send([exposure(visitor), order(user)])

@@ -144,7 +144,7 @@ class Sharing:
             ids = [
                 id
                 for group in groups
-                if group.newest_of_all > since
+                if group.newest > since
                 for id, experiment in group.experiments.items()
                 if experiment.registered_at > since
             ]
@@ -158,7 +158,7 @@ class Sharing:
             time = None if outcome.time is None else to_micros(outcome.time)
             if time is not None and (sent.wanted or not subscribers.running):
                 for source in outcome.sources:
-                    mark = source, subscribers.newest_of_all
+                    mark = source, subscribers.newest
                     self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
             unreached, withheld = len(subscribers.running) + subscribers.catalogued, False

@@ -47,8 +47,8 @@ class Subscribers:
         """Where all of those values have windows, the longest."""
         running = {e: values for e, values in fed.items() if e.key not in stopped}
         self.running = {experiment.id for experiment in running}
-        self.newest = max((e.registered_at for e in running or fed), default=0)
-        self.newest_of_all = max((e.registered_at for e in fed), default=0)
+        self.newest = max((e.registered_at for e in fed), default=0)
+        """Stopped ones count too: a link may yet bring them an outcome."""
         kinds = defaultdict[str, list[Experiment]](list)
         for experiment, values in running.items():
             kinds[_kind(experiment.layout, values, track)].append(experiment)
