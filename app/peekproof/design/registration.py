@@ -160,6 +160,11 @@ class Design(Strict):
         return [weight / total for weight in self.weights]
 
     @property
+    def groups(self) -> int:
+        """All units are one, and each level of a segment is another."""
+        return 1 + sum(map(len, self.segments.values()))
+
+    @property
     def paired(self) -> bool:
         return self.design == "paired"
 
@@ -201,8 +206,7 @@ class Design(Strict):
             raise ValueError("each variant needs at least 0.1% of the weight")
         for name, levels in self.segments.items():
             _require_distinct(f"the levels of segment {name!r}", levels)
-        groups = 1 + sum(len(levels) for levels in self.segments.values())
-        if groups * len(self.metrics) * (len(self.variants) - 1) > MAX_COMPARISONS:
+        if self.groups * len(self.metrics) * (len(self.variants) - 1) > MAX_COMPARISONS:
             raise ValueError(
                 f"metrics × treatments × segments come to more than {MAX_COMPARISONS} comparisons"
             )

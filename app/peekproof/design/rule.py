@@ -174,7 +174,6 @@ def make_rule(design: Design, sample_size: int, tuning: Tuning = TUNING) -> Rule
     method, alpha, sides = design.method, design.alpha, design.sides
     treatments = len(design.variants) - 1
     roles = [metric.role for metric in design.metrics]
-    levels = sum(len(levels) for levels in design.segments.values())
 
     def family(size: int, level: float = alpha, sides: int = sides) -> AnyBoundary | None:
         return _boundary(design, level / (size * treatments), sides, tuning) if size else None
@@ -196,7 +195,7 @@ def make_rule(design: Design, sample_size: int, tuning: Tuning = TUNING) -> Rule
         primary=primary,
         futility=futility_of(primary, design.power, tuning) if has_mde else None,
         secondary=family(roles.count("secondary")),
-        segments=family(levels * len(roles)),
+        segments=family((design.groups - 1) * len(roles)),
         guardrail_worse=family(roles.count("guardrail"), alpha / 2, sides=1),
         guardrail_safe=family("guardrail" in roles, alpha / 2, sides=1),
     )

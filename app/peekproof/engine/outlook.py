@@ -11,9 +11,8 @@ from peekproof.planning.days import DaysForecast
 from peekproof.planning.forecast import Forecast
 from peekproof.planning.models import Days, PlanRequest
 from peekproof.timing import DAY, HOUR, WEEK, from_micros
+from peekproof.units.ledger import TRIALS
 
-# So many of the first exposures may be trials from before the launch.
-_TRIALS = 10
 _FURTHEST_DAYS = 3650
 
 
@@ -34,7 +33,7 @@ def outlook_of(experiment: Experiment, periods: Periods, steady_since: int = 0) 
     """
     counts = {period * PERIOD: sum(own) for period, own in sorted(periods.counts.items())}
     reached = zip(counts, accumulate(counts.values()), strict=True)
-    launch = next((start for start, units in reached if units > _TRIALS), None)
+    launch = next((start for start, units in reached if units > TRIALS), None)
     if launch is None or not experiment.rule.calendar:
         return None
     now = max(periods.latest)

@@ -7,11 +7,11 @@ from msgspec import Struct
 
 from peekproof.errors import ConflictError
 from peekproof.looks.results import ResultVerdict
-from peekproof.units.records import Pauses
+from peekproof.units.records import NEVER, Pauses
 
 STATE_VERSION = 2
 
-_LONG_AGO = -(2**62)
+_LONG_AGO = -NEVER
 
 Sample = list[float]
 """A sample's shift for each column, then its sums."""

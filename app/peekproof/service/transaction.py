@@ -60,9 +60,8 @@ def fold(experiment: Experiment, head: Head, snapshot: Snapshot, *more: Effects)
 
 def is_wide(experiment: Experiment) -> bool:
     """Whether its looks take too long for others to wait for."""
-    registration = experiment.registration
-    groups = 1 + sum(map(len, registration.segments.values()))
-    return len(registration.variants) * len(registration.metrics) * groups > _MOST_SERIES
+    design = experiment.registration
+    return len(design.variants) * len(design.metrics) * design.groups > _MOST_SERIES
 
 
 class Transaction:

@@ -64,10 +64,7 @@ def save_units(writes: Writes, ledgers: Mapping[int, Ledger]) -> dict[int, int |
 
 def _deadlines(ledger: Ledger, found: Iterable[Unit]) -> list[Deadlines]:
     """Each unit's, or none at all where no unit can have any."""
-    layout = ledger.layout
-    if layout.closes_units or ledger.head.waiting:
-        return [deadlines(layout, unit) for unit in found]
-    return []
+    return [deadlines(ledger.layout, unit) for unit in found] if ledger.has_deadlines else []
 
 
 def _run(

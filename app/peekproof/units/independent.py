@@ -5,14 +5,14 @@ from collections.abc import Mapping
 from peekproof.timing import CLOCK_SKEW
 from peekproof.units.effects import Count
 from peekproof.units.layout import Recipe
-from peekproof.units.ledger import NO_VALUES, Ledger
+from peekproof.units.ledger import NO_VALUES, TRIALS, Ledger
 from peekproof.units.records import UNEXPOSED, Entry, Unit
 
 
 class IndependentLedger(Ledger):
     """A unit's row is its final value, as it was sent."""
 
-    trials = 10
+    trials = TRIALS
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         changed = conflict = False
@@ -85,7 +85,7 @@ class IndependentLedger(Ledger):
             return False
         unit.variant_conflict = True
         shipped = self.mended and self.head.state != "running"
-        self._mark(Count.MOVED_AFTER_STOP if shipped else Count.VARIANT_CONFLICTS, unit.variant)
+        self.count(Count.MOVED_AFTER_STOP if shipped else Count.VARIANT_CONFLICTS, unit.variant)
         return True
 
     def _add_timed(self, unit: Unit, entry: Entry, position: int, amount: float) -> float | None:

@@ -11,6 +11,9 @@ from peekproof.units.layout import Layout
 from peekproof.units.pauses import screened
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Merge, Unit
 
+TRIALS = 10
+"""So many of the first exposures may have come before the launch."""
+
 MAX_VALUES_A_UNIT = 20_000
 OVERFLOW = f"The unit already has {MAX_VALUES_A_UNIT:,} windowed values, which is the limit."
 NO_VALUES: Mapping[int, float] = {}
@@ -30,7 +33,7 @@ class Ledger:
     enrolled: ClassVar[Count] = Count.EXPOSED
     """The counter that rises once for each unit."""
     trials: ClassVar[int] = 1
-    """How many of the first exposures may have come before the launch."""
+    """`TRIALS`, where exposures come one by one."""
 
     def __init__(self, layout: Layout, head: Head, units: dict[bytes, Unit], now: int) -> None:
         self.layout = layout
@@ -72,6 +75,11 @@ class Ledger:
     @property
     def created_keys(self) -> list[bytes]:
         return list(self.units)[self._loaded :]
+
+    @property
+    def has_deadlines(self) -> bool:
+        """Whether the clock may have to see to any of the experiment's units."""
+        return self.layout.closes_units or self.head.waiting > 0
 
     def record(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         """Applies events in order. One that changes nothing leaves no trace: retries are safe."""
@@ -143,9 +151,13 @@ class Ledger:
         if merge.unit < self._stored:
             self.changed[key] = self.units[key]
 
+    def count(self, counter: Counter, variant: int) -> None:
+        """Raises a health counter by one, at the present step."""
+        self.effects.marks[counter].append(self.effects.steps * self._width + variant)
+
     def announce(self, counter: Counter) -> None:
         """Tells the analysis of a command, in a step of its own."""
-        self._mark(counter, 0)
+        self.count(counter, 0)
         self.effects.steps += 1
 
     def close(self, due: dict[bytes, Unit], through: int | None = None) -> list[Unit]:
@@ -154,7 +166,7 @@ class Ledger:
         With `through` and no unit left, it notes that everything up to then has been sent.
         """
         if through is not None and not due:
-            self._mark(Count.SETTLED, 0)
+            self.count(Count.SETTLED, 0)
             self.advance(dict.fromkeys(self.layout.windowed, through))
             self.effects.steps = 1
         expired = [unit for unit in due.values() if unit.variant == UNEXPOSED]
@@ -197,7 +209,7 @@ class Ledger:
             head.first_exposures += 1
         if time - head.started_at >= self.layout.min_duration:
             head.duration_passed = True
-            self._mark(Count.DURATION_PASSED, 0)
+            self.count(Count.DURATION_PASSED, 0)
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         """Returns whether the event changed anything, and whether it contradicts an earlier one."""
@@ -223,7 +235,7 @@ class Ledger:
         else:
             known, unit.value_conflict, counter = unit.value_conflict, True, Count.VALUE_CONFLICTS
         if not known:
-            self._mark(counter, max(unit.variant, 0))
+            self.count(counter, max(unit.variant, 0))
         return not known
 
     def _capped(self, metric: int, amount: float) -> float:
@@ -247,9 +259,3 @@ class Ledger:
         rows.time.append(unit.exposed_at)
         rows.sign.append(sign)
         rows.segments += unit.segments or self._no_segments
-
-    def count(self, counter: Counter, variant: int) -> None:
-        self._mark(counter, variant)
-
-    def _mark(self, counter: Counter, variant: int) -> None:
-        self.effects.marks[counter].append(self.effects.steps * self._width + variant)

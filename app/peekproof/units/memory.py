@@ -27,7 +27,7 @@ class UnitsInMemory:
         created = dict(zip(ledger.created_keys, ledger.created, strict=True))
         self._keys += created
         self._units |= created
-        if self._layout.closes_units or ledger.head.waiting:
+        if ledger.has_deadlines:
             for key, unit in (created | ledger.changed).items():
                 *times, turn = deadlines(self._layout, unit)
                 for queue, time in zip(self._queues, times, strict=True):

@@ -50,7 +50,7 @@ class OlderLedger(Ledger):
         elapsed = 0 if time is None else min(time, self.now) - head.started_at
         if max(self.now - head.first_event_at, elapsed) >= self.layout.min_duration:
             head.duration_passed = True
-            self._mark(Count.DURATION_PASSED, 0)
+            self.count(Count.DURATION_PASSED, 0)
         return head.duration_passed
 
 

@@ -69,7 +69,7 @@ class WindowedLedger(IndependentLedger):
             has_history = bool(unit.history)
             for position, time, _ in unit.timed.values():
                 if time >= unit.exposed_at or position not in self.layout.history:
-                    self._mark(self.layout.values[position].heard, unit.variant)
+                    self.count(self.layout.values[position].heard, unit.variant)
                     self._hear(position)
                 else:
                     has_history = True
@@ -112,12 +112,12 @@ class WindowedLedger(IndependentLedger):
         if time < unit.exposed_at and value.has_history:
             self._add_history(unit, position, time, amount)
         elif unit.variant != UNEXPOSED:
-            self._mark(value.heard, unit.variant)
+            self.count(value.heard, unit.variant)
             if self._is_late(unit, position, time):
-                self._mark(Count.LATE_VALUES, unit.variant)
+                self.count(Count.LATE_VALUES, unit.variant)
                 if not unit.had_late & value.late_bit:
                     unit.had_late |= value.late_bit
-                    self._mark(value.late, unit.variant)
+                    self.count(value.late, unit.variant)
         if not self._moving:
             self.head.outside += windows.is_outside(self.layout, unit, position, time)
             age = time - unit.exposed_at
@@ -134,7 +134,7 @@ class WindowedLedger(IndependentLedger):
     def _hear(self, position: int) -> None:
         if position not in self.head.heard and self.mended:
             self.head.heard.append(position)
-            self._mark(Count.HEARD.of(position), 0)
+            self.count(Count.HEARD.of(position), 0)
 
     def _add_history(self, unit: Unit, position: int, time: int, amount: float) -> None:
         """For a value that is timed before the unit's exposure, but came after it."""
@@ -249,4 +249,4 @@ class WindowedLedger(IndependentLedger):
     def _count_covariate(self, unit: Unit, metric: int, sign: int) -> None:
         if any(self._covariates(unit, self.layout.recipes[metric])[:1]):
             counter = Count.COVARIATES_IN if sign == _IN else Count.COVARIATES_OUT
-            self._mark(counter.of(metric), unit.variant)
+            self.count(counter.of(metric), unit.variant)
