@@ -170,6 +170,33 @@ def test_a_windowed_cap_is_the_same_live_and_shuffled(register, monkeypatch):
 
 
 @pytest.mark.parametrize("window", ["none", "P1D"])
+def test_a_whale_among_few_buyers_is_not_the_cap(window):
+    metric = REVENUE | {"window": window, "cap": {"quantile": 0.99}}
+    spent = [0 if unit % 5 else 10 + unit % 90 for unit in range(800)]
+    spent[10] = 1e6
+    events = [
+        {"unit": n, "variant": ("control", "green")[n % 2], "id": 1, "values": {"revenue": value}}
+        for n, value in enumerate(spent)
+    ]
+    test = peekproof.Experiment(plan(metric, sample_size=800))
+    test.send(event | {"time": at(hours=n / 4)} for n, event in enumerate(events))
+    test.settle()
+    assert (test.status.results[0].cap, test.status.pipeline.capped) == (95, {"revenue": 1})
+
+
+def test_later_and_larger_values_do_not_raise_a_backfills_cap(register, monkeypatch):
+    monkeypatch.setattr(cap, "_CHANGES", 100)
+    events = visits(9, 4, name="revenue")
+    for hour, event in events:
+        if "values" in event and hour > 5 * 24:
+            event["values"]["revenue"] *= 10
+    running, filled = (register(CAPPED | {"window": "P1D"}, sample_size=800) for _ in range(2))
+    *_, last = live(running, events, 4 * 24, step=16)
+    # The first 54 hours' units have a quantile of 1,336, which is in the bucket up to 1,340.
+    assert backfill(filled, events, 12)["results"][0]["cap"] == last["results"][0]["cap"] == 1340
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
 def test_a_stop_fixes_a_cap_that_has_too_few_values(register, window):
     rig = register(CAPPED | {"window": window}, sample_size=100_000)
     rig.clock.set(days=9)

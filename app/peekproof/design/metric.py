@@ -3,7 +3,7 @@
 import builtins
 from collections.abc import Mapping, Sequence
 from math import inf, isfinite
-from typing import Annotated, Any, Literal, NamedTuple, Self
+from typing import Annotated, Any, ClassVar, Literal, NamedTuple, Self
 
 from pydantic import (
     AfterValidator,
@@ -67,6 +67,10 @@ class QuantileCap(Strict):
 
     quantile: Annotated[float, Field(ge=0.9, le=0.9999)]
     """Of their values that are not 0."""
+
+    # It is fixed once so many values lie above it, or this share of the planned sample is in.
+    ABOVE: ClassVar[int] = 20
+    OF_THE_PLAN: ClassVar[float] = 0.25
 
 
 class Track(Strict):

@@ -19,9 +19,7 @@ from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.sketch import BUCKET_BITS, buckets_of, edges, summed
 from peekproof.units.outcomes import NO_OUTCOMES, Outcomes, joined
 
-# It is fixed once so many values lie above it, or this share of the planned sample is in.
-_ABOVE, _OF_THE_PLAN = 20, 0.25
-# With no window, it is also fixed once so many units wait.
+# With no window, it is fixed at the latest once so many units wait.
 _MOST_WAITING = 200_000
 # With one, only the largest values wait: this many times the share that will be clipped. The rest
 # are let in after each so many changes.
@@ -70,16 +68,18 @@ class Cap:
             return NO_OUTCOMES
         step = int(due.argmax())
         first = waiting.values[: units[step], 0]
-        self._fix(_quantile(first, first != 0, self._share))
+        self._fix(first, first != 0)
         return replace(waiting, step=np.maximum(waiting.step, step))
 
     def _suffice(self, units: Floats | Ints, values: Floats | Ints) -> Bools:
-        above = values * (1 - self._share) + 1e-9
-        return (above >= _ABOVE) | (units >= _OF_THE_PLAN * self._rule.sample_size)
+        above, most = values * (1 - self._share), QuantileCap.OF_THE_PLAN * self._rule.sample_size
+        return (above + 1e-9 >= QuantileCap.ABOVE) | (units >= most)
 
-    def _fix(self, value: float) -> None:
-        """A cap of 0 or less would erase every positive value."""
+    def _fix(self, values: Floats, weights: Floats | Bools) -> None:
+        """Among a few values the quantile is the largest, which may be the very one to clip."""
         state = self.state
+        value = _quantile(values, weights, self._share, above=int(weights.sum() > 1))
+        # A cap of 0 or less would erase every positive value.
         state.value = max(value, state.floor) if value > 0 else inf
         state.waiting = state.keys = state.counts = b""
 
@@ -138,8 +138,9 @@ class WindowedCap(Cap):
             passed.append(part.take(~(large := self._is_large(part))))
             state.waiting += _as_table(part.take(large)).tobytes()
             if len(part.step) == room:
-                _, values, counts = self._counted()
-                floor = _quantile(values, counts * (values != 0), 1 - _SPARE * (1 - self._share))
+                _, values, weights = self._earliest(lifted=False)
+                share = 1 - _SPARE * (1 - self._share)
+                floor = _quantile(values, weights, share, above=QuantileCap.ABOVE)
                 state.floor, waiting = max(state.floor, floor), self._net(int(part.step[-1]))
                 passed.append(waiting.take(~(large := self._is_large(waiting))))
                 self._keep(waiting.take(large))
@@ -147,18 +148,25 @@ class WindowedCap(Cap):
 
     def _released(self, lifted: bool) -> Outcomes:
         """The rows that wait, if the cap can now be fixed."""
-        state, (ends, values, counts) = self.state, self._counted()
-        weights, last = counts * (values != 0), ends == ends.max(initial=0)
-        enough = self._suffice((counts - weights).cumsum(), weights.cumsum()) | (last & lifted)
-        if not enough.any():
+        state, (end, values, weights) = self.state, self._earliest(lifted)
+        if end is None:
             return NO_OUTCOMES
-        end = int(ends[enough.argmax()])
         state.since = min(end, state.last) + self._metric.window_end
         if state.since > state.horizon:
             return NO_OUTCOMES
         waiting = self._net(0)
-        self._fix(_quantile(values, weights * (ends <= end), self._share))
+        self._fix(values, weights)
         return waiting
+
+    def _earliest(self, lifted: bool) -> tuple[int | None, Floats, Floats]:
+        """The end of the first periods that suffice, if any do, and their values that are not 0."""
+        ends, values, counts = self._counted()
+        weights, last = counts * (values != 0), ends == ends.max(initial=0)
+        enough = self._suffice((counts - weights).cumsum(), weights.cumsum()) | (last & lifted)
+        if not enough.any():
+            return None, values, weights
+        end = int(ends[enough.argmax()])
+        return end, values, weights * (ends <= end)
 
     def _is_large(self, rows: Outcomes) -> Bools:
         return np.asarray(rows.values[:, self._columns].max(axis=1) > self.state.floor)
@@ -198,10 +206,12 @@ def _as_table(rows: Outcomes) -> Floats:
     return np.column_stack([rows.sign, rows.variant, rows.time, rows.segments, rows.values])
 
 
-def _quantile(values: Floats, weights: Floats | Bools, share: float) -> float:
-    """The least value with this share of the weight at or below it; 0 if there is none."""
+def _quantile(values: Floats, weights: Floats | Bools, share: float, above: int) -> float:
+    """The least value with this share of the weight at or below it, or a lower one that leaves so
+    much `above` it; 0 if there is none."""
     order = values.argsort()
     through = weights[order].cumsum()
-    if not through.any():
+    if (total := weights.sum()) <= above:
         return 0.0
-    return float(values[order[(through >= share * through[-1] * (1 - 1e-11)).argmax()]])
+    below = min(share * total * (1 - 1e-11), total - above)
+    return float(values[order[(through >= below).argmax()]])
