@@ -167,6 +167,15 @@ def test_other_fields_override_and_take_the_figures_of_what_they_measure(api, na
 
 
 @on_sqlite
+def test_a_learnt_spread_follows_a_baseline_of_your_own(api, name):
+    ran(api, name, [5, 15] * 100, MEAN)
+    assert define(api, name, **MEAN, baseline=20)["sd"] == pytest.approx(10, rel=0.01)
+    uses = [{"use": name, "key": str(given), "baseline": given} for given in (100, 2.5, -1)]
+    metrics = Live(api, {"use": name}, *uses).registered["registration"]["metrics"]
+    assert [metric["sd"] for metric in metrics] == pytest.approx([10, 50, 2.5, 5], rel=0.01)
+
+
+@on_sqlite
 def test_a_retry_gets_the_plan_that_was_registered(api, name):
     define(api, name, **RATE)
     ran(api, name, rate(0.2, 200))

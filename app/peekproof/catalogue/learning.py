@@ -65,12 +65,22 @@ def _measure(metric: Metric) -> str:
 
 def pooled(metric: Metric, controls: list[PastControl]) -> dict[str, float]:
     """Whichever of `baseline` and `sd` they give, each control counting by its units."""
-    figures = {}
-    if controls:
-        figures["baseline"] = _mean([(c.mean, c.units) for c in controls])
+    if not controls:
+        return {}
+    figures = {"baseline": _mean([(c.mean, c.units) for c in controls])}
     if variances := [(c.sd**2, c.units) for c in controls if c.sd]:
-        figures["quantile_sd" if metric.quantile else "sd"] = sqrt(_mean(variances))
+        spread = sqrt(_mean(variances)) * _scale(metric, figures["baseline"])
+        figures["quantile_sd" if metric.quantile else "sd"] = spread
     return figures
+
+
+def _scale(metric: Metric, learnt: float) -> float:
+    """How the spread follows a metric's own `baseline`, where that is not the learnt one."""
+    if not metric.baseline or metric.baseline * learnt <= 0:
+        return 1.0
+    times = metric.baseline / learnt
+    # A sum may be lower because fewer units have any, which takes less off its spread.
+    return max(times, sqrt(times)) if metric.type == "mean" else times
 
 
 def _mean(weighted: list[tuple[float, int]]) -> float:

@@ -186,9 +186,10 @@ def _offered(stored: Definition, sent: Document, past: Past) -> Document:
     given = {name: fields.pop(name) for name in _FIGURES if fields.get(name) is not None}
     with suppress(ValidationError):
         metric = Metric.model_validate(fields | sent)
-        fields |= pooled(metric, past.controls(metric)) | (
-            given if metric.measure == own.measure else {}
-        )
+        if metric.measure == own.measure:
+            fields |= given
+            metric = Metric.model_validate(fields | sent)
+        fields = pooled(metric, past.controls(metric)) | fields
     return {name: value for name, value in fields.items() if value is not None}
 
 
