@@ -19,6 +19,7 @@ _CURES = {
     "alpha": "It is the chance of a false verdict, usually 0.05 (5%).",
     "power": "It is the chance of finding a real gain, usually 0.8 (80%).",
     "baseline": "Write a plain number: a rate of 10% is 0.1.",
+    "quantile": "The p95 is 0.95.",
     "design": 'It is "paired" if every unit is scored under every variant.',
 }
 

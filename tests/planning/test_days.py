@@ -30,6 +30,27 @@ def test_with_totals_days_are_units_over_traffic(method):
     assert [10_000 * days for _, days in plan.days] == pytest.approx(units, rel=0.01)
 
 
+@pytest.mark.parametrize("method", METHODS)
+def test_totals_wait_for_the_querys_window_and_the_grace(method):
+    fields = {"method": {"type": method}, "units_per_day": 10_000, "source": "totals"}
+    at_once = plan_of(**fields)
+    later = plan_of(rate(delay="P7D", window="P3D"), grace="P1D", **fields)
+    assert dict(later.days) == pytest.approx({name: days + 11 for name, days in at_once.days})
+    assert later.fixed_days == pytest.approx(at_once.fixed_days + 11)
+
+
+def test_a_cap_by_quantile_holds_the_first_look():
+    """A quarter of the plan takes 10 days, and its windows 7 more. The gain shows long before."""
+    metric = mean(baseline=10, sd=30, mde={"absolute": 10}, window="P7D")
+    fields = {"sample_size": 40_000, "units_per_day": 1000, "first_day_share": 1}
+    plain, capped, sooner = (
+        plan_of(metric | {"cap": cap}, **fields).days.at_mde
+        for cap in (None, {"quantile": 0.99}, {"quantile": 0.9})
+    )
+    assert plain < 9 < sooner < 9.5
+    assert capped == pytest.approx(17, abs=0.3)
+
+
 def test_a_small_plan_still_takes_the_week_and_says_so():
     plan = plan_of(units_per_day=20_000)
     assert (plan.days.no_effect, plan.days.largest) == (7, 7)

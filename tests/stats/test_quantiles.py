@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from peekproof.stats.quantiles import Quantiles, lognormal_quantile_sd, summaries
+from peekproof.stats.quantiles import Quantiles, expected_z, lognormal_quantile_sd, summaries
 from peekproof.stats.sketch import Sketch, add_to_tally, cluster_sums
 
 SHARES = np.array([0.001, 0.1, 0.5, 0.95, 0.99, 0.999])
@@ -100,3 +100,12 @@ def test_the_planned_error_is_the_lognormals(share, sigma):
     law = stats.lognorm(sigma, scale=200)
     expected = (share * (1 - share)) ** 0.5 / law.pdf(law.ppf(share))
     assert lognormal_quantile_sd(share, law.ppf(share), law.std()) == pytest.approx(expected, 1e-3)
+
+
+@pytest.mark.parametrize(("n0", "n1"), [(5000, 5000), (9000, 1000), (1000, 9000)])
+@pytest.mark.parametrize("z", [-3, 3])
+def test_the_planned_z_is_the_tests_on_evenly_spread_values(n0, n1, z):
+    shift = z * (0.95 * 0.05 * (1 / n0 + 1 / n1)) ** 0.5 / stats.norm.pdf(stats.norm.ppf(0.95))
+    control, treatment = (stats.norm.ppf((np.arange(n) + 0.5) / n) for n in (n0, n1))
+    tested = compared(np.exp(control), np.exp(treatment + shift)).z()
+    assert expected_z(0.95, n0, n1, np.array([z])) == pytest.approx(tested, abs=0.08)

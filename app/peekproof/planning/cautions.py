@@ -50,7 +50,7 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
             found.append(f"The power leaves out {metric.key!r}, which has no {lacking}.")
     if (delay := min(m.delay_micros for m in design.metrics if m.role != "secondary")) >= DAY:
         found.append(
-            f"No alarm can sound in the first {delay / DAY:.3g} days, as every deciding metric has "
+            f"No alarm can sound in the first {delay / DAY:.4g} days, as every deciding metric has "
             "a `delay`. Add a guardrail with none."
         )
     for signal in forecast.primaries + forecast.guardrails:

@@ -11,7 +11,7 @@ from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.stats.arrays import Floats
 from peekproof.stats.evidence import Evidence
-from peekproof.stats.quantiles import lognormal_quantile_sd
+from peekproof.stats.quantiles import expected_z, lognormal_quantile_sd
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.sample_size import two_means, two_rates
 from peekproof.stats.worst_case import worst_case_z
@@ -22,8 +22,9 @@ _CERTAIN = 1e6
 _INDEPENDENT_COST, _PAIRED_COST = 1.35, 2.2
 # A bounded score's z is taken to have at least this standard deviation.
 _LEAST_SD = 0.8
-# The share of a quantile's z that is left once its clusters' variance is estimated with caution.
-_CLUSTERED_EFFICIENCY = 0.95
+# A quantile's z is the least point of a parabola plus a random walk, so it falls short by the cube
+# root of 1 / (n q (1 - q)), times this. Measured: about 0.75 at one look, and 0.4 over many.
+_RAGGEDNESS, _USUAL_Z = 0.55, 3
 
 
 def missing(metric: Metric) -> list[str]:
@@ -174,6 +175,9 @@ class _QuantileSignal(Signal):
     def skewed(self) -> bool:
         return False
 
+    def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
+        return None
+
     def _sd(self, gain: float) -> float:
         metric, effect = self.metric, self.metric.mde or self.metric.margin
         assert metric.quantile
@@ -184,6 +188,12 @@ class _QuantileSignal(Signal):
         return sd * (abs(1 + metric.sign * gain / self._baseline) if scales else 1)
 
     def _z(self, units: float, gains: Floats, side: int) -> Floats:
+        sign, (n0, n1) = self.metric.sign, (units * share for share in self.shares)
+        assert self.metric.quantile
+        rise = sign * self._standard_errors(units, gains, side)
+        return sign * expected_z(self.metric.quantile, n0, n1, rise)
+
+    def _standard_errors(self, units: float, gains: Floats, side: int) -> Floats:
         """The test goes by ranks, so it sees a scaling as a shift of the logarithms."""
         sign, baseline, (_, lift) = self.metric.sign, self._baseline, self._tested(1)
         if not (lift and baseline > 0):
@@ -192,7 +202,10 @@ class _QuantileSignal(Signal):
         return np.asarray(sign * np.log(true / tested) * baseline / self.se(units))
 
     def _efficiency(self, units: float, critical: float) -> float:
-        return 1.0 if self.metric.window == "none" else _CLUSTERED_EFFICIENCY
+        share = self.metric.quantile
+        assert share
+        loss = _RAGGEDNESS / (units * sum(self.shares) * share * (1 - share)) ** (1 / 3)
+        return float(_USUAL_Z / (_USUAL_Z + loss))
 
 
 class _PairedSignal(Signal):

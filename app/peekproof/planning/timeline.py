@@ -1,11 +1,11 @@
 """How a metric's information grows with the days, under steady traffic."""
 
-from math import log
+from math import inf, log
 
 import numpy as np
 
 from peekproof.design.fields import duration_micros
-from peekproof.design.metric import Metric
+from peekproof.design.metric import Metric, QuantileCap
 from peekproof.design.rule import Rule
 from peekproof.planning.models import PlanRequest
 from peekproof.stats.arrays import Floats
@@ -38,7 +38,7 @@ class Timeline:
         assert rule.calendar
         self._calendar, self._planned = rule.calendar, units / request.units_per_day
         self._balanced, window = request.kind == "independent", metric.window_micros or 0
-        self._ages = np.array(rule.ages(metric)) / DAY
+        self._ages = np.array((metric.queried.end,) if metric.queried else rule.ages(metric)) / DAY
         known = timing(request, metric, rule.ages(metric)) if window else np.ones(1)
         if metric.is_binary and (rate := metric.baseline or 0) < 1:
             # A unit that has not converted yet still may.
@@ -49,9 +49,9 @@ class Timeline:
         """Between looks, in days."""
         self.stride = _STRIDE if self._balanced and not window else 0.0
         """The same as a share of the plan, where looks go by units."""
-        self.grace = duration_micros(request.grace) / DAY if window else 0.0
-        carriers = min(_CARRIERS / min(request.shares), units / 2)
-        self.first = float(self._ages[-1]) + carriers / request.units_per_day
+        self.grace = duration_micros(request.grace) / DAY if self._ages[-1] else 0.0
+        closed = max(min(_CARRIERS / min(request.shares), units / 2), _to_fix_cap(metric, units))
+        self.first = float(self._ages[-1]) + closed / request.units_per_day
         """When there can first be a look."""
         spanning = float(self._ages[(known[:-1] < rule.calendar.known_share).sum()])
         self.free = max(spanning + request.least_span(timed=True) / DAY, self.first)
@@ -78,6 +78,14 @@ class Timeline:
     def last(self) -> float:
         """When the final look falls due."""
         return max(float(self.days_to(np.ones(1))[0]), self.free)
+
+
+def _to_fix_cap(metric: Metric, units: int) -> float:
+    """The units that a cap by quantile waits for. At least one in 1 + (sd / mean)² is not 0."""
+    if not isinstance(cap := metric.cap, QuantileCap):
+        return 0.0
+    spread = metric.sd / metric.baseline if metric.sd and metric.baseline else inf
+    return min(cap.ABOVE / (1 - cap.quantile) * (1 + spread * spread), cap.OF_THE_PLAN * units)
 
 
 def _balanced(days: Floats) -> Floats:

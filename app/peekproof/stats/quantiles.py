@@ -13,7 +13,7 @@ from functools import cache, cached_property, lru_cache
 from math import exp, inf, nan, pi, sqrt
 
 import numpy as np
-from scipy.special import expit, logit, ndtri, rel_entr
+from scipy.special import expit, logit, ndtr, ndtri, rel_entr
 
 from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.evidence import Evidence
@@ -64,7 +64,31 @@ def lognormal_quantile_sd(share: float, quantile: float, sd: float) -> float:
         ratios = sigmas * (sigmas / 2 - z) + np.log(np.expm1(sigmas**2)) / 2
         sigma = np.interp(np.log(sd / quantile), np.maximum.accumulate(ratios), sigmas)
         scale = quantile * float(sigma)
-    return scale * sqrt(2 * pi * share * (1 - share)) * exp(z * z / 2)
+    return scale * _normal_quantile_sd(share)
+
+
+def expected_z(share: float, n0: float, n1: float, z: Floats) -> Floats:
+    """The test's z where the treatment's quantile is `z` standard errors above the control's, if
+    the values are normal on some scale.
+
+    A tail that thins out is weaker evidence than one that fills up, which tells in an uneven split.
+    """
+    shifts = z * _normal_quantile_sd(share) * sqrt(1 / n0 + 1 / n1)
+    # Each column tries one value, between the two quantiles, as the quantile of both.
+    control = ndtri(share) + np.outer(shifts, np.sin(np.linspace(0, pi / 2, 201)) ** 2)
+    below = ndtr(control), ndtr(control - shifts[:, None])
+    deviance = (n0 * _deviance(below[0], share) + n1 * _deviance(below[1], share)).min(axis=1)
+    # A slight shift would be lost in rounding, and needs no correction.
+    return np.where(abs(shifts) < 1e-3, z, np.sign(z) * np.sqrt(abs(deviance)))
+
+
+def _normal_quantile_sd(share: float) -> float:
+    return sqrt(2 * pi * share * (1 - share)) * exp(float(ndtri(share)) ** 2 / 2)
+
+
+def _deviance(shares: Floats, share: float) -> Floats:
+    """One value's, where these shares are observed and that one is tested."""
+    return np.asarray(2 * (rel_entr(shares, share) + rel_entr(1 - shares, 1 - share)))
 
 
 class Quantiles(Evidence):
@@ -138,8 +162,7 @@ def _roots(share: float) -> tuple[Floats, Floats]:
     """The signed root of one value's deviance, at rising observed shares."""
     shares = np.array([0, *expit(logit(share) + 12 * np.linspace(-1, 1, 801) ** 3), 1])
     shares = np.sort(np.append(shares[abs(logit(shares) - logit(share)) > 1e-4], share))
-    deviance = 2 * (rel_entr(shares, share) + rel_entr(1 - shares, 1 - share))
-    return np.sign(shares - share) * np.sqrt(deviance), shares
+    return np.sign(shares - share) * np.sqrt(_deviance(shares, share)), shares
 
 
 @cache
