@@ -1,4 +1,4 @@
-"""The statements of every commit go straight to the driver: SQLAlchemy would double their cost."""
+"""The busiest statements go straight to the driver: SQLAlchemy would double their cost."""
 
 from typing import Any
 

@@ -9,7 +9,7 @@ from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import UnavailableError
 from peekproof.looks.results import Checkpoint, History, LedgerEntry
-from peekproof.store import bulk, codec, older
+from peekproof.store import bulk, codec, driver, older
 from peekproof.store.tables import backlog, heads, history, log, snapshots
 from peekproof.units.commands import Command
 from peekproof.units.effects import Effects
@@ -93,7 +93,6 @@ def append(writes: bulk.Writes, entries: Sequence[tuple[HeadRow, Command, Effect
     writes.insert(backlog, pending)
 
 
-_SEQ = select(heads.c.seq).where(heads.c.experiment == bindparam("experiment"))
 _CURRENT = (
     select(heads.c.seq, heads.c.ledger, heads.c.backlog)
     .add_columns(snapshots.c.seq, snapshots.c.analysis, snapshots.c.status)
@@ -107,8 +106,8 @@ _CLEAR = delete(backlog).where(*_UP_TO)
 
 
 def latest_seq(connection: Connection, experiment: int) -> int | None:
-    seq: int | None = connection.scalar(_SEQ, {"experiment": experiment})
-    return seq
+    rows = driver.run(connection, "SELECT seq FROM heads WHERE experiment = ?", (experiment,))
+    return rows[0][0] if rows else None
 
 
 def snapshot_seq(connection: Connection, experiment: int) -> int | None:
