@@ -8,7 +8,7 @@ import numpy as np
 import pytest
 
 from peekproof.web import wording
-from tests.live import BASKET, CRASH, REVENUE, Live, at, rate, units
+from tests.live import BASKET, CRASH, PURCHASE, REVENUE, Live, at, rate, units
 from tests.shop import WEEKLY, Shop
 from tests.web.test_advice import DEAD, listed
 from tests.web.test_pages import charts_of, line_of, page_of
@@ -218,6 +218,23 @@ def test_the_kill_switch_can_be_undone_after_a_stop(api):
     assert "green Not served Ship…" in words_in(shipped, "serving")
 
 
+@pytest.mark.parametrize(
+    ("rates", "advice"),
+    [((0.2, 0.5), "green has won, but was taken back"), ((0.5, 0.2), "already gets control")],
+)
+def test_the_advice_allows_for_a_withdrawal_after_the_verdict(api, rates, advice):
+    live = Live(api)
+    live.send(units(control=rate(rates[0], 300), green=rate(rates[1], 300)))
+    press(live, "withdraw", variant="green")
+    assert advice in words_in(live, "verdict")
+
+
+def test_no_range_is_spoken_of_where_there_is_none(api):
+    live = Live(api)
+    press(live, "stop")
+    assert "there is no result to go by" in words_in(live, "verdict")
+
+
 def test_a_delay_is_not_said_to_be_watched(api):
     delayed = WEEKLY | {"delay": "P7D", "baseline": 0.2, "mde": {"relative": 0.5}}
     alone, guarded = Live(api, delayed), Live(api, delayed, CRASH | {"window": "P1D"})
@@ -270,3 +287,9 @@ def test_a_winners_size_has_one_form_and_its_terms_are_explained(api):
     assert f"expect {wording.lift(live.result['forecast']['estimate'])}." in results
     assert not re.search(r"\d pts", results)
     assert "MDE , the least gain that matters" in results
+
+
+def test_a_gain_in_points_is_forecast_in_points(api):
+    live = Live(api, PURCHASE | {"mde": {"absolute": 0.05}})
+    live.send(units(control=rate(0.2, 300), green=rate(0.5, 300)))
+    assert re.search(r"\+30.0 pts .* expect about \+2\d\.\d points", words_in(live, "verdict"))

@@ -270,9 +270,10 @@ class _Wording:
         return text
 
     def _expected(self, result: Result) -> str:
-        if result.forecast:
-            return f"{result.forecast.estimate:+.1%}"
+        """As a lift, unless the `mde` is absolute: the pages give the change in that form too."""
         metric, change = self.metrics[result.metric], result.forecast_difference
+        if result.forecast and not (metric.mde and metric.mde.absolute):
+            return f"{result.forecast.estimate:+.1%}"
         return format_change(metric, change.estimate) + _unit(metric) if change else ""
 
     def _about(self, result: Result) -> str:

@@ -80,6 +80,11 @@ def next_step(status: Status, now: datetime | None = None, *, behind: bool = Fal
         return advice
     if status.verdict == "better" and status.winner in alarmed:
         return f"Ship nothing until you know why {status.winner} set off the alarm."
+    if status.winner and status.state == "running" and not is_served(status, status.winner):
+        return (
+            f"{status.winner} has won, but was taken back. Ship it only if the fault lay "
+            "elsewhere: a mended variant needs a new test."
+        )
     if advice := _on_what_is_served(status):
         return advice
     advice = _on_the_verdict(status)
@@ -128,9 +133,11 @@ def _on_what_is_served(status: Status) -> str | None:
             f"Everyone gets {everyone}, so the test is paused. Return to the split, or stop it and "
             "test a mended variant under a new key."
         )
-    if status.state != "running" and everyone == (status.winner or control):
-        return _all_done(everyone) if status.verdict != "continue" else None
-    return None
+    if status.verdict == "continue" or everyone != (status.winner or control):
+        return None
+    if status.state == "running":
+        return f"Everyone already gets {everyone}. Stop the experiment."
+    return _all_done(everyone)
 
 
 def _on_the_verdict(status: Status) -> str | None:
@@ -158,6 +165,8 @@ def _on_the_verdict(status: Status) -> str | None:
             return f"Keep {control}{stop}. Spend the traffic on your next idea."
         case "inconclusive" if status.alarms:
             return f"Keep {control}."
+        case "inconclusive" if all(result.p_value is None for result in status.results):
+            return f"Keep {control}, or test again: there is no result to go by."
         case "inconclusive":
             return f"Keep {control}, or decide on other grounds if the whole range is acceptable."
     return None
