@@ -1,4 +1,4 @@
-"""The plain figures that stand beside an estimate, and what a reader must know of it."""
+"""Which result leads, the plain figures beside its estimate, and what a reader must know of it."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -26,6 +26,24 @@ class Span(NamedTuple):
     @property
     def short(self) -> bool:
         return self.so_far < self.least
+
+
+def lead_of(status: Status) -> int:
+    """The position of the result that best explains the experiment's verdict, or its harm."""
+    alarmed = {(alarm.variant, alarm.metric) for alarm in status.alarms}
+
+    def weight(position: int) -> tuple[bool, ...]:
+        result = status.results[position]
+        return (
+            result.role != "secondary",
+            result.variant == status.winner,
+            result.verdict == status.verdict != "continue",
+            (result.variant, result.metric) in alarmed,
+            result.verdict == "worse",
+            result.role == "primary",
+        )
+
+    return max(range(len(status.results)), key=weight)
 
 
 def plain_figures(metric: Metric, result: Result) -> Iterator[Plain]:

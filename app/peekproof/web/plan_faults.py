@@ -8,7 +8,7 @@ from typing import NamedTuple
 from fastapi import Request, Response
 from pydantic import ValidationError
 
-from peekproof.errors import Fault, PeekproofError
+from peekproof.errors import ConflictError, Fault, PeekproofError
 from peekproof.planning.models import PlanRequest
 from peekproof.web import wording
 from peekproof.web.faults import in_plain_words
@@ -63,6 +63,10 @@ class FieldFault(NamedTuple):
         if dot:
             return f"{part.capitalize()} {self.position + 1}"
         return words.capitalize() if name else ""
+
+
+def conflict_at(location: str, detail: str) -> ConflictError:
+    return ConflictError(detail, [Fault(location=location, detail=detail)])
 
 
 def refusal(request: Request, error: ValidationError | PeekproofError, form: Form) -> Response:

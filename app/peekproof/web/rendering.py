@@ -1,5 +1,7 @@
 """Turns templates into responses. Every value is escaped."""
 
+from functools import cache
+from threading import Thread
 from typing import Any
 
 from fastapi import Request, Response
@@ -58,8 +60,17 @@ _templates.filters.update(
 def render(request: Request, template: str, status: int = 200, /, **values: Any) -> Response:
     role = getattr(request.state, "role", None)
     values |= {"role": role, "edits": role in ("editor", "admin"), "path": request.scope["path"]}
-    return HTMLResponse(fill(template, **values), status)
+    response = HTMLResponse(fill(template, **values), status)
+    _compile_the_others()
+    return response
 
 
 def fill(template: str, /, **values: Any) -> Markup:
     return Markup(_templates.get_template(template).render(values))
+
+
+@cache
+def _compile_the_others() -> None:
+    """While the first page is read. At the start, it would delay a service that nobody views."""
+    names = _templates.list_templates()
+    Thread(target=lambda: list(map(_templates.get_template, names)), daemon=True).start()

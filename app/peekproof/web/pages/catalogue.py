@@ -10,10 +10,10 @@ from peekproof.api.routing import TheService
 from peekproof.design.fields import Key
 from peekproof.design.metric import Metric
 from peekproof.design.reach import Notes
-from peekproof.errors import ConflictError, Fault, InvalidInputError
+from peekproof.errors import ConflictError, InvalidInputError
 from peekproof.web.forms import FormFields, entries_of, given
 from peekproof.web.metric_form import definition_fields, draft_of
-from peekproof.web.plan_faults import refusal
+from peekproof.web.plan_faults import conflict_at, refusal
 from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute, read_form
 from peekproof.web.visitors import editors, readers
@@ -56,7 +56,7 @@ async def save_metric(request: Request, service: TheService, key: str = "") -> R
         (metric,) = _Form.model_validate({"metrics": [definition | labels]}).metrics
         if not key and metric.key in await asyncio.to_thread(service.catalogue.metrics):
             detail = "The catalogue has this key already. Edit that metric, or choose another key."
-            raise ConflictError(detail, [Fault(location="metrics.0.key", detail=detail)])
+            raise conflict_at("metrics.0.key", detail)
         await service.catalogue.put(metric.key, definition, metric.description)
     except (ValidationError, InvalidInputError, ConflictError) as error:
         return refusal(request, error, form)

@@ -18,9 +18,8 @@ from peekproof.units.records import Head
 from peekproof.verdicts.status import Status
 from peekproof.web import advice
 from peekproof.web.charts import Story, by_age
-from peekproof.web.figures import span_of
+from peekproof.web.figures import lead_of, span_of
 from peekproof.web.intervals import IntervalRow, rows_of
-from peekproof.web.pages.overview import lead_of
 from peekproof.web.plan_faults import for_form
 from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute, tag_of

@@ -16,7 +16,7 @@ from peekproof.store.controls import Labels
 from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict
 from peekproof.web.advice import next_step, open_alarms
-from peekproof.web.figures import plain_figures
+from peekproof.web.figures import lead_of, plain_figures
 from peekproof.web.intervals import rows_of
 from peekproof.web.rendering import fill, render
 from peekproof.web.routing import PageRoute, tag_of
@@ -133,21 +133,3 @@ def _render_line(row: Listed, labels: Labels) -> _Line:
         next_step=next_step(status) if urgent else None,
     )
     return _Line(html, urgent)
-
-
-def lead_of(status: Status) -> int:
-    """The position of the result that best explains the experiment's verdict, or its harm."""
-    alarmed = {(alarm.variant, alarm.metric) for alarm in status.alarms}
-
-    def weight(position: int) -> tuple[bool, ...]:
-        result = status.results[position]
-        return (
-            result.role != "secondary",
-            result.variant == status.winner,
-            result.verdict == status.verdict != "continue",
-            (result.variant, result.metric) in alarmed,
-            result.verdict == "worse",
-            result.role == "primary",
-        )
-
-    return max(range(len(status.results)), key=weight)

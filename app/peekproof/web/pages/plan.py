@@ -10,13 +10,13 @@ from pydantic import ValidationError
 from peekproof.api.routing import TheService
 from peekproof.design.reach import Layer
 from peekproof.design.registration import Registration
-from peekproof.errors import ConflictError, Fault, InvalidInputError
+from peekproof.errors import ConflictError, InvalidInputError
 from peekproof.planning.plan import Plan, PlanRequest, make_plan
 from peekproof.service.service import Service
 from peekproof.web import wording
 from peekproof.web.charts import power_curve
 from peekproof.web.forms import Fields, Form
-from peekproof.web.plan_faults import field_faults, for_form, refusal, slips
+from peekproof.web.plan_faults import conflict_at, field_faults, for_form, refusal, slips
 from peekproof.web.plan_form import planning_fields, registration_fields
 from peekproof.web.rendering import render
 from peekproof.web.routing import PageRoute, read_form
@@ -25,9 +25,7 @@ from peekproof.web.visitors import editors, readers
 
 router = APIRouter(prefix="/plan", route_class=PageRoute)
 
-_KEY_USED = Fault(
-    location="key", detail="Another experiment has this key, and a key is never reused."
-)
+_KEY_USED = "Another experiment has this key, and a key is never reused."
 
 
 @router.get("", dependencies=[Depends(readers)])
@@ -54,7 +52,7 @@ async def register_plan(request: Request, service: TheService) -> Response:
         if form.get("reviewed", registration.fingerprint) != registration.fingerprint:
             raise ConflictError("The catalogue has changed since this review. Review it again.")
         if not (await service.register(registration))[1]:
-            raise ConflictError(_KEY_USED["detail"], [_KEY_USED])
+            raise conflict_at("key", _KEY_USED)
     except (ValidationError, InvalidInputError, ConflictError) as error:
         return refusal(request, error, form)
     return Response(status_code=201, headers={"Location": f"/experiments/{registration.key}"})
@@ -109,11 +107,11 @@ def _registration(service: Service, form: Form) -> Registration:
     """With the catalogue copied in, if its key and its part of a layer are free."""
     registration = Registration.model_validate(service.catalogue.completed(_fields(service, form)))
     if service.reader.experiments([registration.key]):
-        raise ConflictError(_KEY_USED["detail"], [_KEY_USED])
+        raise conflict_at("key", _KEY_USED)
     for key, taken in _running_layers(service):
         if registration.layer and registration.layer.overlaps(taken):
             detail = f"{key} is running on {wording.part_of(taken)} of it. Take another part."
-            raise ConflictError(detail, [Fault(location="layer", detail=detail)])
+            raise conflict_at("layer", detail)
     return registration
 
 
