@@ -1,5 +1,6 @@
 import os
 import shutil
+from functools import cache
 
 import pytest
 from fastapi.testclient import TestClient
@@ -8,6 +9,17 @@ from playwright.sync_api import expect, sync_playwright
 from tests.server import ADMIN_KEY
 
 expect.set_options(timeout=20_000)
+
+# Chromium would emulate a graphics card, and render its own toolbar as web pages.
+_OWN_PAGES = "WebUIOmniboxPopup,WebUIOmniboxAimPopup,InitialWebUI,WebUIReloadButton"
+_NEW_PROCESSES = "RenderDocument,SpareRendererForSitePerProcess"
+# The flag replaces Playwright's, which turns these off.
+_ONLINE = "OptimizationHints,NetworkTimeServiceQuerying,PreconnectToSearch,HttpsUpgrades,AimEnabled"
+_FLAGS = [
+    "--disable-gpu",
+    "--disable-software-rasterizer",
+    f"--disable-features={_OWN_PAGES},{_NEW_PROCESSES},{_ONLINE},PaintHolding",
+]
 
 
 @pytest.fixture
@@ -27,7 +39,13 @@ def browser():
             pytest.fail("Chromium must be installed in CI")
         pytest.skip("Chromium is not on the PATH")
     with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=program)
+        yield playwright.chromium.launch(executable_path=program, args=_FLAGS)
+
+
+@pytest.fixture(scope="module")
+def tabs(browser):
+    """One for each address and language: a new one costs more than most tests do."""
+    return cache(lambda url, locale: browser.new_page(base_url=url, locale=locale))
 
 
 @pytest.fixture
@@ -42,16 +60,26 @@ def locale():
 
 
 @pytest.fixture
-def stranger(browser, server, troubles, locale):
+def stranger(tabs, server, troubles, locale):
     """A page that fails its test on any console error, dialog or outside request."""
-    context = browser.new_context(base_url=server.url, locale=locale)
-    page = context.new_page()
-    page.on("console", lambda m: m.type in ("error", "warning") and troubles.append(m.text))
-    page.on("pageerror", lambda error: troubles.append(str(error)))
-    page.on("dialog", lambda dialog: (troubles.append(dialog.message), dialog.dismiss()))
-    page.on("request", lambda r: r.url.startswith(f"{server.url}/") or troubles.append(r.url))
+    page = tabs(server.url, locale)
+    listeners = {
+        "console": lambda m: m.type in ("error", "warning") and troubles.append(m.text),
+        "pageerror": lambda error: troubles.append(str(error)),
+        "dialog": lambda dialog: (troubles.append(dialog.message), dialog.dismiss()),
+        "request": lambda r: r.url.startswith(f"{server.url}/") or troubles.append(r.url),
+    }
+    size = page.viewport_size
+    for event, listener in listeners.items():
+        page.on(event, listener)
     yield page
-    context.close()
+    page.goto("about:blank")
+    for event, listener in listeners.items():
+        page.remove_listener(event, listener)
+    page.context.clear_cookies()
+    page.context.set_offline(False)
+    page.set_viewport_size(size)
+    page.emulate_media(color_scheme="light")
     assert troubles == []
 
 

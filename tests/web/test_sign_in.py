@@ -1,7 +1,6 @@
 import re
 from types import SimpleNamespace
 
-import httpx
 import pytest
 from sqlalchemy import select
 from sqlalchemy.exc import OperationalError
@@ -12,7 +11,7 @@ from peekproof.timing import DAY, wall_clock
 from peekproof.web import site
 from peekproof.web.visitors import local_path
 from tests.live import Live, serving
-from tests.server import ADMIN_KEY, Server
+from tests.server import ADMIN_KEY
 
 
 def new_key(api, role):
@@ -148,12 +147,6 @@ def test_links_and_sessions_expire(api, visitor, monkeypatch):
     monkeypatch.setattr(sessions, "wall_clock", lambda: wall_clock() + 15 * DAY)
     assert visitor.get("/").status_code == 303
     assert visitor.get(link).status_code == 401
-
-
-def test_the_first_start_prints_a_link(tmp_path):
-    with Server(f"sqlite:///{tmp_path / 'test.db'}", tmp_path, admin_key="") as server:
-        link = re.search(r"http://\S+link=\S+", server.log.read_text())[0]
-        assert "Run your first experiment" in httpx.get(link, follow_redirects=True).text
 
 
 @pytest.mark.parametrize(

@@ -3,6 +3,7 @@ import os
 import re
 import subprocess
 
+import httpx
 import pytest
 from fastapi.testclient import TestClient
 
@@ -47,7 +48,9 @@ def test_a_wrong_address_is_a_page_to_a_browser_and_json_to_the_rest(api, visito
 
 
 @pytest.mark.parametrize("admin_key", ["", ADMIN_KEY])
-def test_the_shown_commands_work_as_they_are_pasted(tmp_path, admin_key, monkeypatch):
+def test_the_printed_link_and_the_shown_commands_work_as_they_are_pasted(
+    tmp_path, admin_key, monkeypatch
+):
     shell = {"PATH": os.defpath, "PEEKPROOF_ADMIN_KEY": admin_key}
     monkeypatch.setenv("PATH", os.defpath)
 
@@ -56,6 +59,9 @@ def test_the_shown_commands_work_as_they_are_pasted(tmp_path, admin_key, monkeyp
         subprocess.run(command + more, shell=True, env=os.environ | shell, check=True, cwd="/")
 
     with Server(f"sqlite:///{tmp_path / 'test.db'}", tmp_path, admin_key=admin_key) as server:
+        if not admin_key:
+            link = re.search(r"http://\S+link=\S+", server.log.read_text())[0]
+            assert "Run your first experiment" in httpx.get(link, follow_redirects=True).text
         key = admin_key or (tmp_path / "peekproof.key").read_text().strip()
         server.client.headers["Authorization"] = f"Bearer {key}"
         run(server.client.get("/").text, "[^<]* demo", " --help")
