@@ -73,7 +73,7 @@ def test_roles(api, visitor):
     assert re.search('id="role".*?>read<', page)
     assert "New experiment" not in visitor.get("/").text
     allowed = [path for path in paths("POST") if visitor.post(path).status_code != 403]
-    assert allowed == ["/plan/preview", "/compare"]
+    assert allowed == ["/plan/preview", "/plan/review", "/compare"]
 
     sign_in(visitor, new_key(api, "editor").secret)
     for method in ("GET", "POST"):
