@@ -125,6 +125,14 @@ def test_a_unit_with_many_values_is_one_unit(register):
     assert verify(rig.export()).verdict == rig.status["verdict"]
 
 
+@pytest.mark.parametrize(("loads", "state"), [(10, "pass"), (150, "warn")])
+def test_a_unit_that_can_set_the_quantile_alone_is_an_outlier(loads, state):
+    events = [event for _, event in visits(3, 4)]
+    slow = {"unit": 0, "time": at(hours=1), "values": {"ms": 9000}}
+    status = peekproof.analyze(plan(DAILY), events + [slow | {"id": -n - 1} for n in range(loads)])
+    assert {check.check: check.state for check in status.health}["outliers"] == state
+
+
 def test_a_cap_is_fixed_by_the_first_values_of_all_variants(register):
     rng = np.random.default_rng(1)
     control, green = rng.lognormal(3, 1, (2, 1000)) * (rng.random((2, 1000)) < 0.5)

@@ -80,7 +80,8 @@ class QuantileEstimator(CohortEstimator):
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
         control, treatment = (sample.sums[len(Figure) :] for sample in samples)
-        return Quantiles(control, treatment, self.min_units)
+        assert self.metric.quantile
+        return Quantiles(control, treatment, self.min_units, self.metric.quantile)
 
     def lacking(self, samples: Sequence[Sample]) -> str | None:
         few = any(sample[Figure.UNITS] < self.min_units for sample in samples)

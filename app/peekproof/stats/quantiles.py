@@ -30,6 +30,8 @@ _ENDLESS, _LARGEST, _TINY = 1e150, 1e60, 1e-120
 _ROUNDING, _LEAST_SE = 1e-9, 1e-6
 # The standard error is read from the interval at this z.
 _WIDTH_AT = 10
+# A unit that dominates has at least this many times an average unit's values.
+_BUSY = 10
 
 SUMMARY_SIZE = 2 + len(_Z)
 
@@ -94,10 +96,13 @@ def _deviance(shares: Floats, share: float) -> Floats:
 class Quantiles(Evidence):
     """Takes each arm's `summaries`, with a column for each look."""
 
-    def __init__(self, control: Floats, treatment: Floats, min_units: int) -> None:
+    def __init__(
+        self, control: Floats, treatment: Floats, min_units: int, share: float = 0.5
+    ) -> None:
         self._units, self._arms = (control[0], treatment[0]), (control[2:], treatment[2:])
-        self._min_units = min_units
-        self._carried = np.minimum(control[1], treatment[1]) >= min_units - _ROUNDING
+        self._min_units, self._tail = min_units, min(share, 1 - share)
+        self._carriers = control[1], treatment[1]
+        self._carried = np.minimum(*self._carriers) >= min_units - _ROUNDING
         self.ready = self._carried & np.isfinite(self.se)
 
     @property
@@ -115,6 +120,13 @@ class Quantiles(Evidence):
         """Never quite 0, even where both are ties: a Bayesian boundary divides by it."""
         least = _LEAST_SE * np.where((size := np.hypot(*self.means)) > 0, size, 1)
         return np.asarray(np.maximum(np.hypot(*map(_se, self._arms)), least))
+
+    def dominance(self, look: int) -> float:
+        """The busiest unit has at least one value in `carriers`. If that is as many as lie beyond
+        the quantile, it can set the quantile alone."""
+        arms = zip(self._units, self._carriers, strict=True)
+        shares = (min(1 / self._tail, n[look] / _BUSY) / c[look] for n, c in arms if c[look] > 0)
+        return float(max(shares, default=0))
 
     def z(self, difference: float = 0.0) -> Floats:
         return _z_at(self._differences, difference)
