@@ -12,21 +12,22 @@ from peekproof.design.registration import Registration
 from peekproof.planning.plan import freeze
 from peekproof.service.reader import Reader
 from peekproof.service.recorder import Recorder
+from peekproof.units.commands import Settle
 from tests.released import FIRST_PART, PLANS, SIZE, START, VARIANTS, feed, finish, outcome
 from tests.scratch import scratch_database
+
+_COMMON = {"variants": VARIANTS, "sample_size": SIZE, "min_duration": "none"}
 
 with scratch_database() as database:
     recorder, reader = Recorder(database, lambda: START), Reader(database)
     experiments = [
-        recorder.register(
-            *freeze(Registration(key=key, variants=VARIANTS, sample_size=SIZE, **plan))
-        )
+        recorder.register(*freeze(Registration(key=key, **_COMMON, **plan)))
         for key, plan in PLANS.items()
     ]
     # A snapshot and a backlog after it, so that both forms are stored.
     for experiment in experiments:
         feed(recorder, experiment, range(60))
-        recorder.analyse(experiment)
+        recorder.apply(experiment, Settle(START))
         feed(recorder, experiment, FIRST_PART)
 
     stem = Path(__file__).with_name(version("peekproof"))

@@ -29,6 +29,8 @@ from tests.service.test_sharing import share
 
 FOLDER = Path(__file__).with_name("busy")
 RELEASES = sorted(path.name.removesuffix(".db.xz") for path in FOLDER.glob("*.db.xz"))
+# They have the first schema, and their exports state the whole status.
+EARLIEST = ["0.1.0", "0.2.0"]
 
 _PROSE = {"summary", "detail", "waiting_for"}
 
@@ -113,7 +115,7 @@ Database(sys.argv[1]).migrate()
 """
 
 
-@pytest.mark.parametrize("release", RELEASES)
+@pytest.mark.parametrize("release", EARLIEST)
 def test_after_a_killed_migration_its_units_take_shared_outcomes(
     release, database_url, tmp_path, monkeypatch
 ):
@@ -180,10 +182,13 @@ def test_its_registrations_come_back_as_stored_and_are_accepted_again(
                 assert api.post("/v1/experiments", json=body | change).status_code == 409
 
 
-@pytest.mark.parametrize("release", RELEASES)
 @pytest.mark.parametrize(
-    ("figure", "message"),
-    [('"units":{"control":', "in status.units"), ('"late_values":', "digest"), ('"z":', "digest")],
+    ("release", "figure", "message"),
+    [
+        *((release, '"units":{"control":', "in status.units") for release in RELEASES),
+        *((release, '"z":', "digest") for release in RELEASES),
+        *((release, '"late_values":', "digest") for release in EARLIEST),
+    ],
 )
 def test_an_edit_to_one_of_its_exports_is_caught(release, figure, message):
     log = expected(release)["exports"]["stopped"]
