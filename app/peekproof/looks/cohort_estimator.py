@@ -28,7 +28,10 @@ from peekproof.timing import DAY, WEEK
 
 
 class Figure(IntEnum):
-    """The places in an arm's summary. From `N` to `SEEN` they are those of `Equivalent`."""
+    """The places in an arm's summary. From `N` to `SEEN` they are those of `Equivalent`.
+
+    Snapshots store them in this order, so one more is a new `STATE_VERSION`.
+    """
 
     LOOKS = 0
     """How many summaries came before. It stands where a sample has its count, to show news."""

@@ -135,6 +135,7 @@ class Head(Struct, omit_defaults=True):
     """When the latest of them was last heard from."""
     units: int = 0
     turns: int = 0
+    """The latest `Unit.turn`."""
     started_at: int | None = None
     """The time from which `min_duration` runs."""
     first_event_at: int | None = None
@@ -142,12 +143,16 @@ class Head(Struct, omit_defaults=True):
     last_event_at: int | None = None
     duration_passed: bool = field(default=False, name="ripe")
     waiting: int = 0
+    """The units that have values, and no exposure yet."""
     outside: int = 0
+    """The exposed units' values that lie in no window."""
     predating: int = 0
+    """The events that are timed before the registration, history aside."""
     rejected: int = 0
     last_rejection: str = ""
     capped: dict[int, int] = {}
     totals: dict[str, dict[str, Any]] = {}
+    """By metric and variant, the counts in a warehouse's latest post."""
     logged_at: int = 0
     """The time of the latest log entry."""
     first_exposures: int = 0
