@@ -3,7 +3,7 @@
 import re
 from contextlib import suppress
 from datetime import timedelta
-from typing import Annotated
+from typing import Annotated, Any
 
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, TypeAdapter
 
@@ -31,6 +31,11 @@ class Reply(BaseModel):
     model_config = ConfigDict(
         use_attribute_docstrings=True, json_schema_serialization_defaults_required=True
     )
+
+
+def if_given(*, max_length: int | None = None) -> Any:
+    """A field that is written only if it is given, so that what is stored is what was sent."""
+    return Field(default=None, max_length=max_length, exclude_if=lambda value: value is None)
 
 
 def duration_micros(duration: str) -> int:

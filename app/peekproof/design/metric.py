@@ -32,6 +32,7 @@ from peekproof.design.fields import (
     Strict,
     check_duration,
     duration_micros,
+    if_given,
 )
 from peekproof.design.metric_types import TYPES, MetricType
 from peekproof.errors import InvalidInputError
@@ -50,9 +51,9 @@ _BESIDE_THE_MEASURE = {
 class Effect(Strict):
     """The size of a change: give one of the two, positive whatever the direction."""
 
-    absolute: Positive | None = Field(default=None, exclude_if=lambda size: size is None)
+    absolute: Positive | None = if_given()
     """In the metric's own unit: 0.01 is one point of a rate."""
-    relative: Positive | None = Field(default=None, exclude_if=lambda size: size is None)
+    relative: Positive | None = if_given()
     """As a share of the control's mean: 0.05 is 5%."""
 
     @model_validator(mode="after")
@@ -81,7 +82,7 @@ class Track(Strict):
     """The property that holds the value (a ratio's numerator). Without one, an event counts 1."""
     denominator_property: Name | None = None
     """The property that holds a ratio's denominator. Without one, an event counts 1."""
-    refund_event: Name | None = Field(default=None, exclude_if=lambda name: name is None)
+    refund_event: Name | None = if_given()
     """An event whose `property` is taken off the value, whatever its sign."""
 
 
@@ -126,21 +127,19 @@ class Metric(Strict):
     window: Annotated[str, Field(max_length=40), AfterValidator(_check_window)]
     """A duration such as `P7D`: the service adds up each unit's values for that long after its
     exposure. Or `none`: you send one final value for every unit, zeros too."""
-    delay: Duration | None = Field(default=None, exclude_if=lambda delay: delay is None)
+    delay: Duration | None = if_given()
     """The window starts this long after the exposure."""
-    queried: QueriedWindow | None = Field(default=None, exclude_if=lambda window: window is None)
+    queried: QueriedWindow | None = if_given()
     """Totals come final, so the service moves their `window` and `delay` here, for `sync`."""
     field: Name | None = None
     """The event value that it reads; its own key by default."""
     numerator: Name | None = None
     denominator: Name | None = None
-    steps: _Steps | None = Field(default=None, exclude_if=lambda names: names is None)
+    steps: _Steps | None = if_given()
     """A funnel's values. A unit counts if each is positive, in this order of their times."""
-    step_events: _Steps | None = Field(default=None, exclude_if=lambda names: names is None)
+    step_events: _Steps | None = if_given()
     """The track event that feeds each step."""
-    quantile: Annotated[float, Field(ge=0.001, le=0.999)] | None = Field(
-        default=None, exclude_if=lambda share: share is None
-    )
+    quantile: Annotated[float, Field(ge=0.001, le=0.999)] | None = if_given()
     """0.95 for the p95: of one value a unit or, with a window, of all the values in it."""
     role: Role | None = None
     """By default the first metric is primary and the rest are secondary."""
@@ -150,7 +149,7 @@ class Metric(Strict):
     """The control's expected mean or quantile, for planning only."""
     sd: Positive | None = None
     """The control's expected standard deviation, for planning only."""
-    quantile_sd: Positive | None = Field(default=None, exclude_if=lambda sd: sd is None)
+    quantile_sd: Positive | None = if_given()
     """For planning a quantile, in place of `sd`: its standard error × √units."""
     correlation: Annotated[float, Field(ge=0, le=0.999)] | None = None
     """For planning only: the expected correlation with the `covariate`, or between the variants'
@@ -173,11 +172,9 @@ class Metric(Strict):
     denominator_covariate: Name | None = None
     """For a ratio: the denominator of the covariate."""
     track: Track | None = None
-    use: Key | None = Field(default=None, exclude_if=lambda key: key is None)
+    use: Key | None = if_given()
     """A key of the catalogue, whose metric is copied in. Any other field overrides it."""
-    copied: list[Name] | None = Field(
-        default=None, max_length=50, exclude_if=lambda names: names is None
-    )
+    copied: list[Name] | None = if_given(max_length=50)
     """The fields that `use` copied in. The service writes it, and then copies nothing more."""
 
     _segments: Mapping[str, Sequence[str]] = PrivateAttr(default={})

@@ -2,12 +2,12 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from typing import Annotated, Any
+from typing import Annotated
 
 import numpy as np
 from pydantic import Field
 
-from peekproof.design.fields import MAX_MAGNITUDE, Name, Number, Strict
+from peekproof.design.fields import MAX_MAGNITUDE, Name, Number, Strict, if_given
 from peekproof.stats.arrays import Bools, Floats, Ints
 
 _NONE = np.zeros(0, np.int64)
@@ -56,11 +56,6 @@ def joined(parts: Iterable[Outcomes]) -> Outcomes:
     return Outcomes(*map(np.concatenate, zip(*columns, strict=True))) if columns else NO_OUTCOMES
 
 
-def _if_given() -> Any:
-    """A field that is written only if it is given, so that the log holds what was sent."""
-    return Field(default=None, exclude_if=lambda value: value is None)
-
-
 class GroupTotals(Strict):
     """Cumulative figures over units whose values are final: a `mean`, or `sums`."""
 
@@ -70,19 +65,19 @@ class GroupTotals(Strict):
     """The sample variance. A binary metric needs none."""
     skewness: Annotated[float, Field(ge=-1e6, le=1e6)] | None = None
     """The third standardised moment. With it, a skewed mean can be decided sooner."""
-    sums: dict[str, float] | None = _if_given()
+    sums: dict[str, float] | None = if_given()
     """Of each value that the metric reads, and each product of two or three: `paid`,
     `paid*orders`, `paid*paid*orders`. A ratio or a covariate needs them."""
-    shift: dict[Name, Number] | None = _if_given()
+    shift: dict[Name, Number] | None = if_given()
     """For a value that is far from zero, what was taken off it before the `sums` were made."""
 
 
 class ArmTotals(GroupTotals):
     """One variant's."""
 
-    segments: dict[Name, dict[Name, GroupTotals]] | None = _if_given()
+    segments: dict[Name, dict[Name, GroupTotals]] | None = if_given()
     """By segment, then by level. A level that is left out has no units."""
-    capped: Annotated[int, Field(ge=0)] | None = _if_given()
+    capped: Annotated[int, Field(ge=0)] | None = if_given()
     """For a metric with a `cap`, how many units' values were clipped to it."""
-    steps: dict[Name, Annotated[int, Field(ge=0)]] | None = _if_given()
+    steps: dict[Name, Annotated[int, Field(ge=0)]] | None = if_given()
     """For a funnel, how many units took each step, after those before it."""
