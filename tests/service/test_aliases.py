@@ -207,6 +207,22 @@ def test_only_a_new_visitor_who_is_taken_out_can_void_it(second, linked_on, stat
     assert health(test.status.model_dump()).get("aliases") == state
 
 
+@pytest.mark.parametrize("links_first", [True, False])
+@pytest.mark.parametrize(("again", "state"), [("phone", "warn"), ("user", "fail")])
+def test_a_second_variant_is_a_fault_only_where_the_first_was_known(again, state, links_first):
+    now = START + timedelta(days=1)
+    test, events, links = peekproof.Experiment(plan(DAILY), clock=lambda: now), [], []
+    for n in range(100):
+        events.append(exposure(f"laptop-{n}", VARIANTS[n % 2], hours=1))
+        events += [exposure(f"{again}-{n}", VARIANTS[n // 2 % 2], hours=hour) for hour in (2, 3)]
+        links += [{"unit": f"user-{n}", "was": f"{device}-{n}"} for device in ("laptop", "phone")]
+    for step, sent in [(test.link, links), (test.send, events)][:: 1 if links_first else -1]:
+        step(sent)
+    (check,) = (check for check in test.status.health if check.check == "variant_conflicts")
+    assert (check.state, "about 50.0%" in check.detail) == (state, True)
+    assert (test.status.verdict == "invalid") == (state == "fail")
+
+
 def test_what_came_with_a_link_is_no_covariate_and_no_segment(register, key):
     """Only those who sign in would have them, and signing in may be the variant's doing."""
     rig = register(DAILY | {"covariate": "before"}, segments={"plan": ["paid"]})
@@ -260,7 +276,7 @@ def test_a_final_value_follows_the_link_but_is_never_taken_back(register, key):
     link(rig, ids[0:2], ids[2:4], ids[4:6])
     arm = rig.status["results"][0]["treatment"]
     assert (rig.status["units"]["green"], arm["n"], arm["mean"]) == (4, 4, 15 / 4)
-    assert health(rig.status) == {"aliases": "warn"}
+    assert health(rig.status) == {"aliases": "warn", "variant_conflicts": "warn"}
     assert rig.send([final(1, 1), final(3, 2), final(4, 8, "green")]) == ["duplicate"] * 3
     assert verify(rig.export()).model_dump(mode="json") == rig.status
 

@@ -22,6 +22,7 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
     )
     if not (linked.any() or doubted.any()):
         return
+    merged, units = (doubted - apart).sum(axis=1), exposed.sum(axis=1)
 
     def uneven() -> str:
         return (
@@ -32,10 +33,12 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
         )
 
     def flattered() -> str:
+        rates = " : ".join(f"{rate:.1%}" for rate in linked[-1] / np.maximum(exposed[-1], 1))
         return (
-            f"One variant's units have a second id more often{_split(linked, symptoms)}. What "
-            "people do under that id is seen only once it is linked. That is harmless if all of it "
-            "follows a sign-in here, but flatters the variant if they also buy elsewhere."
+            f"One variant's units have a second id more often ({rates}). What people do under "
+            "that id is seen only once it is linked. That is harmless if all of it follows a "
+            "sign-in here. If they also buy elsewhere, as in an app, the variant gains that gap "
+            "times what one of them buys there, which can make a false win."
         )
 
     def twice() -> str:
@@ -44,6 +47,16 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
             "value before the link came. Send an alias as soon as someone signs in."
         )
 
+    def diluted() -> str:
+        share = min(merged[-1] / max(units[-1], 1) * (1 - np.dot(shares, shares)), 1)
+        return (
+            f"New visitors who proved on signing in to be units already: {merged[-1]:,}. They had "
+            f"been randomised afresh, so about {share:.1%} of units have seen a second variant, "
+            "which dilutes the effect."
+        )
+
+    some = merged * symptoms.limits.conflicts_warn_one_in > units
+    yield Symptom("variant_conflicts", "warn", some, diluted)
     yield Symptom("aliases", "fail", symptoms.departs(doubted, np.array(shares)), uneven)
     yield Symptom("aliases", "warn", apart.sum(axis=1) > 0, twice)
     if not symptoms.blind:

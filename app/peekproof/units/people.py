@@ -123,7 +123,7 @@ class People:
                 if self._is_new_visitor(key, person, entry.time, first):
                     merge(ledger, key, "merged", entry.variant)
                     fates.append(Fate.ACCEPTED)
-            fates.append(self._enter(first, Entry(entry.variant, {}, entry.time)))
+            fates.append(self._expose_again(first, key, entry))
         rest = entry.values
         if passed := passed_on(self._layout, entry, unit):
             fates.append(self._enter(first, passed))
@@ -132,6 +132,12 @@ class People:
             # It counts if an earlier exposure is still to come.
             fates.append(self._enter(key, structs.replace(entry, variant=UNEXPOSED, values=rest)))
         return max(fates)
+
+    def _expose_again(self, first: bytes, key: bytes, exposure: Entry) -> Fate:
+        """Nobody could have known a new visitor's variant, so another one is no conflict."""
+        is_excused = key in self._units and self._units[key].doubted
+        variant = self._units[first].variant if is_excused else exposure.variant
+        return self._enter(first, Entry(variant, {}, exposure.time))
 
     def _is_new_visitor(self, key: bytes, person: Person, time: int | None, first: bytes) -> bool:
         """Whether an exposure would have made a unit, but for a sign-in that may be its doing."""
@@ -161,7 +167,7 @@ class People:
                 is_new_visitor = self._is_new_visitor(key, person, exposure.time, first)
                 merge(ledger, key, "merged", unit.variant if is_new_visitor else UNEXPOSED)
                 if exposure.variant != UNEXPOSED:
-                    self._enter(first, exposure)
+                    self._expose_again(first, key, exposure)
                 if had_conflict and not kept.variant_conflict:
                     merge(ledger, first, "conflict")
                 merged = True
