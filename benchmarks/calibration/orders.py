@@ -7,7 +7,7 @@ The four weeks before the exposure are the history.
 
 import sys
 from dataclasses import dataclass
-from math import inf
+from datetime import datetime
 from statistics import fmean
 
 import numpy as np
@@ -18,14 +18,16 @@ from benchmarks.calibration.calendar_cells import MEAN, RATE, RATIO, UNEVEN, Fie
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.shops import Trade
 from benchmarks.calibration.trials import Measures, Setup
-from benchmarks.calibration.windows import analysed, no_claim
+from benchmarks.calibration.windows import entered, no_claim, settle
 from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.design.registration import Registration
+from peekproof.looks.results import Checkpoint
 from peekproof.planning.plan import freeze
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.timing import CLOCK_SKEW, WEEK
 
 _PLAN = 600
+_TOLERATED = 1.02
 
 
 @dataclass(frozen=True)
@@ -52,21 +54,28 @@ class RealShop:
 
 
 def widths(shop: RealShop, plan: Fields, splits: int) -> Measures:
-    """The difference's last interval with history, as a multiple of that without."""
+    """The difference's interval with history, as a multiple of that without, look by look."""
     registration = Registration.model_validate({"key": "k", "variants": ["a", "b"], **plan})
-    setup, rng, ratios = Setup(*freeze(registration)), np.random.default_rng(0), []
+    setup, rng, ratios = Setup(*freeze(registration)), np.random.default_rng(0), list[float]()
     for _ in range(splits):
         trade = shop.trade(setup, rng)
-        adjusted, plain = (_width(setup, own) for own in (trade, trade._replace(history=None)))
-        ratios += [adjusted / plain] if plain < inf else []
-    return {"intervals": len(ratios), "mean": fmean(ratios), "widest": max(ratios)}
+        adjusted, plain = (_widths(setup, own) for own in (trade, trade._replace(history=None)))
+        ratios += (adjusted[at] / plain[at] for at in adjusted.keys() & plain.keys())
+    over = fmean(ratio > _TOLERATED for ratio in ratios)
+    return {"looks": len(ratios), "mean": fmean(ratios), "widest": max(ratios), "over 2%": over}
 
 
-def _width(setup: Setup, trade: Trade) -> float:
-    interval = analysed(setup, trade)[0].monitor.results()[0].difference
-    if interval is None or interval.lower is None or interval.upper is None:
-        return inf
-    return interval.upper - interval.lower
+def _widths(setup: Setup, trade: Trade) -> dict[datetime, float]:
+    """Up to a verdict or the final look. Later intervals are intersections of two looks'."""
+    found = {}
+    for record in settle(entered(setup, trade, history=True), setup, trade):
+        if isinstance(record, Checkpoint):
+            interval = record.results[0].difference
+            if interval and interval.lower is not None and interval.upper is not None:
+                found[record.at] = interval.upper - interval.lower
+        elif record.verdict or (record.fraction or 0) >= 1:
+            break
+    return found
 
 
 def main(path: str, experiments: str = "1000") -> None:
@@ -75,6 +84,7 @@ def main(path: str, experiments: str = "1000") -> None:
     shop = RealShop(pd.factorize(orders["unit"])[0], time, orders["amount"].to_numpy())
     for name, plan in {
         "rate": design(_PLAN, RATE),
+        "rate-90-10": design(_PLAN, RATE, **UNEVEN),
         "revenue": design(_PLAN, MEAN),
         "revenue-90-10": design(_PLAN, MEAN, **UNEVEN),
         "revenue-covariate": design(_PLAN, MEAN | {"covariate": "before"}),
@@ -82,9 +92,8 @@ def main(path: str, experiments: str = "1000") -> None:
     }.items():
         cell = Cell(f"orders/{name}", plan, no_claim(shop))
         print(name, cell.simulate(int(experiments)), flush=True)
-        for method in () if "covariate" in name else ("fixed", "anytime"):
-            found = widths(shop, plan | {"method": {"type": method}}, int(experiments) // 5)
-            print(f"  widths, {method}", found, flush=True)
+        if "covariate" not in name:
+            print("  widths", widths(shop, plan, int(experiments) // 5), flush=True)
 
 
 if __name__ == "__main__":

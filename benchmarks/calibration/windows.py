@@ -9,7 +9,7 @@ from benchmarks.calibration.shops import Shop, Trade, Trader
 from benchmarks.calibration.trials import CLAIMS, Measures, Setup, Trial, judge
 from peekproof.design.metric import Metric
 from peekproof.engine.analysis import Analysis
-from peekproof.looks.results import LedgerEntry
+from peekproof.looks.results import History, LedgerEntry
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.timing import DAY, to_micros
 from peekproof.units.effects import Count
@@ -39,9 +39,11 @@ def _history(trade: Trade, metric: Metric) -> list[Floats]:
     return [np.sign(orders if metric.type == "ratio" else abs(spent)), spent, orders][:columns]
 
 
-def entered(setup: Setup, trade: Trade, levels: Ints | None = None) -> Analysis:
+def entered(
+    setup: Setup, trade: Trade, levels: Ints | None = None, *, history: bool = False
+) -> Analysis:
     """Sends it all, with no look. The last metric alone gets values, so it may be a guardrail."""
-    analysis = Analysis(setup.registration, setup.rule, history=False)
+    analysis = Analysis(setup.registration, setup.rule, history=history)
     *others, metric = setup.registration.metrics
     step = np.arange(len(trade.variant))
     levels = np.zeros((len(step), 0), np.int64) if levels is None else levels
@@ -53,15 +55,20 @@ def entered(setup: Setup, trade: Trade, levels: Ints | None = None) -> Analysis:
     return analysis
 
 
+def settle(analysis: Analysis, setup: Setup, trade: Trade) -> History:
+    *others, metric = setup.registration.metrics
+    end = trade.exposed_at[-1:] + metric.window_end
+    return analysis.observe(
+        end, {Count.SETTLED: np.zeros(1, np.int64)}, {}, horizons={len(others): int(end[0])}
+    )
+
+
 def analysed(
     setup: Setup, trade: Trade, levels: Ints | None = None
 ) -> tuple[Analysis, list[LedgerEntry]]:
     """Sends it all, then settles."""
-    analysis, (*others, metric) = entered(setup, trade, levels), setup.registration.metrics
-    end = trade.exposed_at[-1:] + metric.window_end
-    history = analysis.observe(
-        end, {Count.SETTLED: np.zeros(1, np.int64)}, {}, horizons={len(others): int(end[0])}
-    )
+    analysis = entered(setup, trade, levels)
+    history = settle(analysis, setup, trade)
     return analysis, [entry for entry in history if isinstance(entry, LedgerEntry)]
 
 
