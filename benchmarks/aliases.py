@@ -25,7 +25,7 @@ from peekproof.units.event import Event
 from peekproof.units.links import Alias
 
 START = 20_003 * DAY
-DAYS, PEOPLE, WINDOW_DAYS = 14, 3000, 2
+DAYS, WINDOW_DAYS = 14, 2
 VARIANTS = ["control", "green"]
 BUYS = 0.2
 
@@ -46,11 +46,12 @@ class Shop:
     """The chance that a user also buys where no visitor's id is seen, as in an app."""
     lift: float = 0
     linked: bool = True
+    people: int = 3000
 
     def run(self, seed: int) -> tuple[set[str], float]:
         """What someone who reads the status every morning is ever told, and the last difference."""
-        random, engine, days = Random(seed), _engine(), defaultdict(list)
-        for person in range(PEOPLE):
+        random, engine, days = Random(seed), _engine(self.people), defaultdict(list)
+        for person in range(self.people):
             for time, step in self._person(random, str(person)):
                 days[int(time)].append(step)
         told = set()
@@ -107,9 +108,9 @@ def _order(unit: str, time: float) -> Step:
     return time, Event(unit, None, {"bought": 1}, from_micros(START + int(time * DAY)))
 
 
-def _engine() -> Engine:
+def _engine(people: int) -> Engine:
     metric = {"key": "bought", "type": "binary", "window": f"P{WINDOW_DAYS}D"}
-    plan = {"key": "shop", "variants": VARIANTS, "sample_size": PEOPLE - 100, "metrics": [metric]}
+    plan = {"key": "shop", "variants": VARIANTS, "sample_size": people - 100, "metrics": [metric]}
     return Engine(new_experiment(*freeze(Registration.model_validate(plan)), START), history=False)
 
 
@@ -118,7 +119,7 @@ CELLS = {
     "same variant again": Shop(again="same"),
     "hashed again": Shop(again="hashed"),
     "two devices": Shop(devices=0.2),
-    "two devices, like sign-ins": Shop(signs_in=(0.45, 0.45), devices=0.2),
+    "two devices, like sign-ins": Shop(signs_in=(0.6, 0.6), devices=0.3),
     "user, then visitor": Shop(known=0.1),
     "buys elsewhere": Shop(elsewhere=0.05),
     "true gain": Shop(again="same", lift=0.25),
@@ -128,12 +129,14 @@ CELLS = {
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
+    parser.add_argument("--people", type=int, default=Shop.people)
     parser.add_argument("--only", default="", help="A part of the cells' names.")
     parser.add_argument("--unlinked", action="store_true", help="Send no aliases.")
     arguments = parser.parse_args()
     for name, cell in CELLS.items():
         if arguments.only in name:
-            shop, tally = replace(cell, linked=not arguments.unlinked), Counter[str]()
+            shop = replace(cell, linked=not arguments.unlinked, people=arguments.people)
+            tally = Counter[str]()
             tellings, differences = zip(*map(shop.run, range(arguments.runs)), strict=True)
             for told in tellings:
                 tally.update(told)

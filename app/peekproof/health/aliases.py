@@ -51,8 +51,8 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
         share = min(merged[-1] / max(units[-1], 1) * (1 - np.dot(shares, shares)), 1)
         return (
             f"New visitors who proved on signing in to be units already: {merged[-1]:,}. They had "
-            f"been randomised afresh, so about {share:.1%} of units have seen a second variant, "
-            "which dilutes the effect."
+            f"been randomised afresh, so about {share:.1%} of units may have seen a second "
+            "variant, which dilutes the effect."
         )
 
     some = merged * symptoms.limits.conflicts_warn_one_in > units
