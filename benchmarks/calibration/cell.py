@@ -16,6 +16,8 @@ from peekproof.planning.plan import freeze
 
 EXPERIMENTS = 10_000
 POWER_TOLERANCE = 0.02
+# A plan's power takes no account of the week, which holds `futile` back and so adds about this.
+HELD_FUTILITY = 0.02
 CAUGHT = 0.95
 
 
@@ -70,7 +72,8 @@ class Cell:
         ]
         if self.planned:
             planned = measures["planned"]
-            if abs(measures["power"] - planned) > max(POWER_TOLERANCE, error(planned)):
+            slack, held = max(POWER_TOLERANCE, error(planned)), HELD_FUTILITY * ("days" in measures)
+            if not -slack <= measures["power"] - planned <= slack + held:
                 faults.append("the power is not the planner's")
         if measures.get("caught", 1) < CAUGHT - error(CAUGHT):
             faults.append("the fault was missed too often")
