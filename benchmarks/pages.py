@@ -77,6 +77,8 @@ def measure(name: str, request: Callable[[], httpx.Response], change: Callable[[
         request().raise_for_status()
         times.append(1000 * (time.perf_counter() - start))
         work.append(1000 * (time.process_time() - cpu))
+        if len(work) == 1:
+            time.sleep(2)  # A first page is read, while the other templates are compiled.
     print(
         f"{name:24} median {median(times):5.1f} ms, {median(work):5.1f} ms of processor time "
         f"({work[0]:.0f} ms at first)"
@@ -113,6 +115,7 @@ def main() -> None:
 
         for _ in range(200):
             grow()
+        time.sleep(5)  # Or the first page would be charged with analysing all of those.
         for path in _PAGES:
             measure(path, partial(client.get, path), visit if "windowed" in path else grow)
         measure("/plan/preview", preview, grow)

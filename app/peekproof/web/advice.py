@@ -80,7 +80,7 @@ def next_step(status: Status, now: datetime | None = None, *, behind: bool = Fal
         return advice
     if status.verdict == "better" and status.winner in alarmed:
         return f"Ship nothing until you know why {status.winner} set off the alarm."
-    if status.winner and status.state == "running" and not is_served(status, status.winner):
+    if status.winner and not is_served(status, status.winner):
         return (
             f"{status.winner} has won, but was taken back. Ship it only if the fault lay "
             "elsewhere: a mended variant needs a new test."

@@ -1,7 +1,7 @@
 """Turns templates into responses. Every value is escaped."""
 
 from functools import cache
-from threading import Thread
+from threading import Timer
 from typing import Any
 
 from fastapi import Request, Response
@@ -11,6 +11,9 @@ from markupsafe import Markup
 
 from peekproof.comparison.summary import amount
 from peekproof.web import advice, assets, figures, forms, metric_form, wording
+
+# By then a browser has the first page and its scripts, which compiling would hold up.
+_LOADING_SECONDS = 0.5
 
 _templates = Environment(
     loader=PackageLoader("peekproof.web"),
@@ -73,4 +76,6 @@ def fill(template: str, /, **values: Any) -> Markup:
 def _compile_the_others() -> None:
     """While the first page is read. At the start, it would delay a service that nobody views."""
     names = _templates.list_templates()
-    Thread(target=lambda: list(map(_templates.get_template, names)), daemon=True).start()
+    timer = Timer(_LOADING_SECONDS, lambda: list(map(_templates.get_template, names)))
+    timer.daemon = True
+    timer.start()
