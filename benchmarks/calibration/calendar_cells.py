@@ -44,8 +44,8 @@ def cover(name: str, metric: Fields, shop: Shop, **margin: float) -> Cell:
     return Cell(f"stages/{name}", plan, no_claim(shop), share=0.2)
 
 
-def sent(name: str, metric: Fields, shop: Shop, *delivery: Delivery) -> Cell:
-    return Cell(f"window/{name}", design(300, metric), delivered(shop, *delivery), share=0.1)
+def sent(name: str, metric: Fields, shop: Shop, *delivery: Delivery, size: int = 300) -> Cell:
+    return Cell(f"window/{name}", design(size, metric), delivered(shop, *delivery), share=0.1)
 
 
 def timed(name: str, lump: int, drift: Drift, plans: float) -> Cell:
@@ -102,8 +102,9 @@ CELLS = [
     cover("rate-difference", RATE, replace(SWINGING, lift=0.5), absolute=0.1),
     cover("rate-lift", RATE, replace(SWINGING, lift=0.5), relative=0.5),
     cover("revenue-lift", MEAN, replace(ORDERING, lift=0.5), relative=0.5),
-    sent("treatment-buys-sooner", RATE, replace(SMALL, timings=(EVEN, AT_ONCE))),
-    sent("repeat-purchases", MEAN, replace(SMALL, rate=0.5, spread=0.8)),
+    sent("delayed", RATE, replace(SMALL, timings=(EVEN, EVEN)), size=150),
+    sent("treatment-buys-sooner", RATE, replace(SMALL, timings=(EVEN, AT_ONCE)), size=150),
+    sent("repeat-purchases", MEAN, replace(SMALL, rate=0.5, spread=0.8), size=150),
     sent("nightly", RATE, replace(SMALL, timings=(QUICK, SOONER)), nightly),
     sent("late-phones", RATE, replace(SMALL, timings=(QUICK, SOONER)), late_phones),
     timed("in-turn-slight-trend", 10**6, lambda t: 0.4 * t, 1.15),
