@@ -175,7 +175,7 @@ def test_units_whose_window_is_open_are_left_out(url, kind, ended, still_open):
 def test_text_that_does_not_sort_by_time_is_no_time(url, time):
     query = f"SELECT 'control' AS variant, 5 AS revenue, CAST({time} AS VARCHAR) AS exposed_at"
     with pytest.raises(InvalidInputError, match="text that begins YYYY-MM-DD"):
-        summarise(url, query, PLAN, datetime(2026, 3, 5, 12, tzinfo=UTC))
+        summarise(url, query, PLAN, {"revenue": datetime(2026, 3, 5, 12, tzinfo=UTC)})
 
 
 def test_a_rate_of_everyone_is_questioned(url):

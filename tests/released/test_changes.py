@@ -74,7 +74,7 @@ def test_old_records_outlive_new_fields_checks_boundaries_and_defaults(tmp_path)
     package = tmp_path / "app" / "peekproof"
     edit(package / "design/metric.py", add_field("Metric", "novelty: float | None = None"))
     edit(package / "verdicts/status.py", add_field("Status", "novelties: list[str] = []"))
-    edit(package / "health/symptoms.py", lambda body: body.extend(ast.parse(NEW_CHECK).body))
+    edit(package / "health/grading.py", lambda body: body.extend(ast.parse(NEW_CHECK).body))
     edit(package / "design/rule.py", add_field("Rule", "novelty: float | None = None"))
     edit(package / "design/rule.py", retune)
     edit(package / "design/registration.py", change_a_default)
