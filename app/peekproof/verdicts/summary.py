@@ -327,7 +327,8 @@ class _Wording:
         width = inf if lower is None or upper is None else upper - lower
         low, high = (None if end is None else format_change(metric, end, width) for end in bounds)
         if not low and not high:
-            reason = f" (it needs {result.waiting_for})" if result.waiting_for else ""
+            needs = "needed" if self.situation.stopped else "needs"
+            reason = f" (it {needs} {result.waiting_for})" if result.waiting_for else ""
             return f"has no result for {metric.key}{reason}"
         unit = _unit(metric)
         if low and high:
