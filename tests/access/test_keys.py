@@ -20,7 +20,7 @@ OPEN = {"/healthz", "/readyz"}
 KEY_IN_PATH = {"/api/features/{sdk_key}", "/sub/{sdk_key}"}
 ROLES = {
     "ingest": r"POST /v1/(.*/)?(events|totals|assignments|batch|track|aliases)|POST /ofrep/.*",
-    "read": r"POST /v1/(plans|comparisons)|GET /metrics"
+    "read": r"POST /v1/(plans|comparisons)|GET /metrics|GET /v1/impact"
     r"|GET /v1/experiments(/\{key\}(/status|/history)?)?|GET /v1/metrics.*",
     "editor": r"\w+ /v1/(experiments|metrics).*",
 }
