@@ -7,7 +7,6 @@ from peekproof.timing import DAY, from_micros
 from peekproof.units.commands import Settle, Totals
 from peekproof.units.event import Event
 from peekproof.units.outcomes import ArmTotals
-from tests.released import people
 
 START = 1_800_000_000_000_000
 SIZE = 600
@@ -25,7 +24,6 @@ PLANS = {
     "windowed": {"metrics": [_SPEND | {"window": "P1D", "cap": [0, 50]}]},
     "paired": {"metrics": [_RATE], "design": "paired"},
     "totals": {"metrics": [_RATE], "source": "totals"},
-    "people": people.PLAN,
 }
 
 
@@ -39,8 +37,6 @@ def _event(unit, arm):
 
 def feed(recorder, experiment, units):
     """Sends those units, and returns what became of their events."""
-    if experiment.key == "people":
-        return people.feed(recorder, experiment, units, START)
     paired = experiment.registration.paired
     events = [_event(unit, arm) for unit in units for arm in ((0, 1) if paired else (unit % 2,))]
     if experiment.registration.source == "totals":

@@ -2,8 +2,6 @@
 
 import gzip
 import json
-import sqlite3
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -14,6 +12,7 @@ from peekproof.service.reader import Reader
 from peekproof.service.recorder import Recorder
 from peekproof.units.commands import Settle
 from tests.released import FIRST_PART, PLANS, SIZE, START, VARIANTS, feed, finish, outcome
+from tests.released.opening import contents
 from tests.scratch import scratch_database
 
 _COMMON = {"variants": VARIANTS, "sample_size": SIZE, "min_duration": "none"}
@@ -31,10 +30,7 @@ with scratch_database() as database:
         feed(recorder, experiment, FIRST_PART)
 
     stem = Path(__file__).with_name(version("peekproof"))
-    copy = Path(database.url.database).with_name("copy.db")
-    with closing(sqlite3.connect(database.url.database)) as connection:
-        connection.execute("VACUUM INTO ?", [str(copy)])
-    Path(f"{stem}.db.gz").write_bytes(gzip.compress(copy.read_bytes(), mtime=0))
+    Path(f"{stem}.db.gz").write_bytes(gzip.compress(contents(database), mtime=0))
 
     expected = {"stored": {e.key: outcome(reader.view(e).status) for e in experiments}}
     finish(recorder, experiments)

@@ -24,15 +24,13 @@ from peekproof.store.database import Database
 from peekproof.units.commands import Upgrade
 from tests.live import Rig, serving
 from tests.released.busy import BODIES, LATER_DAYS, live, shown
-from tests.released.opening import restore
+from tests.released.opening import assert_kept, restore
 from tests.service.test_sharing import share
 
 FOLDER = Path(__file__).with_name("busy")
 RELEASES = sorted(path.name.removesuffix(".db.xz") for path in FOLDER.glob("*.db.xz"))
 # They have the first schema, and their exports state the whole status.
 EARLIEST = ["0.1.0", "0.2.0"]
-
-_PROSE = {"summary", "detail", "waiting_for"}
 
 
 @cache
@@ -45,22 +43,6 @@ def opened(release, database_url, folder):
     database = Database(database_url)
     database.migrate()
     return closing(database)
-
-
-def assert_kept(old, new, place=""):
-    """A later release may add fields and checks, and reword prose. All else stays."""
-    if isinstance(old, dict) and isinstance(new, dict):
-        for name in old.keys() - _PROSE:
-            before, now = old[name], new[name]
-            if name == "health":
-                before, now = ({check["check"]: check for check in h} for h in (before, now))
-            assert_kept(before, now, f"{place}.{name}")
-    elif isinstance(old, list):
-        assert len(new) == len(old), place
-        for index, pair in enumerate(zip(old, new, strict=True)):
-            assert_kept(*pair, f"{place}[{index}]")
-    else:
-        assert new == (pytest.approx(old, rel=1e-7) if isinstance(old, float) else old), place
 
 
 def test_this_release_has_left_a_database():

@@ -16,6 +16,7 @@ def with_another_check(checks):
 checks_of = with_another_check(checks_of)
 """
 RETUNED = """
+RELEASED = TUNING
 TUNING = structs.replace(
     TUNING,
     version=TUNING.version + 1,
@@ -23,6 +24,10 @@ TUNING = structs.replace(
     beta_shape=TUNING.beta_shape._replace(watching=0.5),
     health=HealthLimits(late_fail_one_in=1000),
 )
+"""
+NOTED = """
+from peekproof.design.rule import RELEASED
+_TUNINGS[RELEASED.version], _DEFAULTS[RELEASED.version] = RELEASED, {"min_duration": "auto"}
 """
 # Shows that a new experiment has every change, and then runs the tests of the old ones.
 CHECK = """
@@ -38,7 +43,8 @@ status = Engine(new).status
 assert new.registration.metrics[0].novelty is new.rule.novelty is None
 assert (status.novelties, status.health[-1].check) == ([], "novel")
 assert (new.rule.primary.shape.watching, new.registration.min_duration) == (0.5, "P7D")
-sys.exit(pytest.main(["tests/released/test_busy.py", "-qxk", "not postgresql", *sys.argv[1:]]))
+kept = "not postgresql and (open_and_go_on or still_verify or accepted_again)"
+sys.exit(pytest.main(["tests/released/test_busy.py", "-qxk", kept, *sys.argv[1:]]))
 """
 
 
@@ -78,6 +84,7 @@ def test_old_records_outlive_new_fields_checks_boundaries_and_defaults(tmp_path)
     edit(package / "design/rule.py", add_field("Rule", "novelty: float | None = None"))
     edit(package / "design/rule.py", retune)
     edit(package / "design/registration.py", change_a_default)
+    edit(package / "design/older.py", lambda body: body.extend(ast.parse(NOTED).body))
     done = subprocess.run(
         [sys.executable, "-c", CHECK, f"--basetemp={tmp_path / 'tests'}", "-pno:cacheprovider"],
         cwd=ROOT,

@@ -2,8 +2,6 @@
 
 import json
 import lzma
-import sqlite3
-from contextlib import closing
 from importlib.metadata import version
 from pathlib import Path
 
@@ -13,6 +11,7 @@ from peekproof.planning.plan import freeze
 from peekproof.service.reader import Reader
 from peekproof.service.recorder import Recorder
 from tests.released.busy import BODIES, LATER_DAYS, START, STORED_DAYS, live, shown
+from tests.released.opening import contents
 from tests.scratch import scratch_database
 
 with scratch_database() as database:
@@ -23,10 +22,7 @@ with scratch_database() as database:
         live(recorder, experiment, STORED_DAYS)
 
     stem = Path(__file__).with_name(version("peekproof"))
-    copy = Path(database.url.database).with_name("copy.db")
-    with closing(sqlite3.connect(database.url.database)) as connection:
-        connection.execute("VACUUM INTO ?", [str(copy)])
-    Path(f"{stem}.db.xz").write_bytes(lzma.compress(copy.read_bytes()))
+    Path(f"{stem}.db.xz").write_bytes(lzma.compress(contents(database)))
 
     expected = {"stored": {e.key: shown(reader, e) for e in experiments}}
     for experiment in experiments:
