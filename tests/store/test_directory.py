@@ -1,5 +1,6 @@
 """The in-memory unit directory is only a hint: whatever it holds, each unit counts once."""
 
+import tracemalloc
 from random import Random
 
 import pytest
@@ -16,7 +17,9 @@ def exposures(*names):
     return [{"unit": name, "variant": "green"} for name in names]
 
 
-def test_every_added_key_is_found_through_merges():
+@pytest.mark.parametrize("block", [2**21, 4096])
+def test_every_added_key_is_found_through_merges(block, monkeypatch):
+    monkeypatch.setattr("peekproof.store.directory._BLOCK", block)
     random, directory, keys = Random(0), Directory(), []
     for size in [1, 3000, 1, 1, 50_000, 7, 2500, 0, 400]:
         new = [random.randbytes(16) for _ in range(size)]
@@ -25,6 +28,19 @@ def test_every_added_key_is_found_through_merges():
         wanted = sorted(random.sample(range(len(keys)), min(len(keys), 200)))
         assert set(directory.candidates(of_keys(keys[n] for n in wanted))) >= set(wanted)
     assert len(directory.candidates(of_keys([random.randbytes(16_000)]))) < 3
+
+
+def test_two_directories_of_the_same_units_take_the_memory_of_one(monkeypatch):
+    monkeypatch.setattr("peekproof.store.directory._BLOCK", 10_000)
+    prefixes, first, second = of_keys([Random(0).randbytes(1_600_000)]), Directory(), Directory()
+    first.add(prefixes)
+    tracemalloc.start()
+    for start in range(0, len(prefixes), 7000):
+        second.add(prefixes[start : start + 7000])
+    taken, _ = tracemalloc.get_traced_memory()
+    tracemalloc.stop()
+    assert taken < 2 * len(prefixes)
+    assert second.candidates(prefixes[-1:]) == [len(prefixes) - 1]
 
 
 @pytest.mark.parametrize("prefix", [b"\x00" * 8, b"\x80" * 8, b"\xff" * 8])
