@@ -6,6 +6,8 @@ from datetime import UTC, datetime, timedelta
 from functools import partial
 from pathlib import Path
 from statistics import median
+from time import perf_counter
+from uuid import uuid4
 
 from benchmarks.speed import load, product, servers
 from tests.server import Server
@@ -47,6 +49,7 @@ def measure(
             ),
             "Batches of 5,000": partial(batches, product.BIG, product.EVENT),
             "Batches with a window": partial(batches, product.WINDOWS, windowed),
+            "The same, until every unit is analysed": _until_analysed,
         }.items():
             figures = product.in_turns(*(partial(_cost, server, send) for server in both))
             cells = (f"{rate:,.0f}/s, {micros:.3g} µs" for rate, micros in figures)
@@ -70,6 +73,20 @@ def _cost(server: Server, send) -> tuple[float, float]:
     rate, events = send(server.client)
     servers.rest(server)
     return rate, (servers.processor_seconds(server) - before) * 1e6 / events
+
+
+def _until_analysed(client) -> tuple[float, int]:
+    """Counts the work of ending the windows too, in an experiment of its own."""
+    key, now, events = uuid4().hex, datetime.now(UTC), product.ROUND * load.BATCH
+    metrics = [{"key": "purchase", "type": "binary", "window": "P1D"}]
+    plan = {"key": key, "sample_size": 2 * events, "variants": ["control", "green"]}
+    client.post("/v1/experiments", json=plan | {"metrics": metrics}).raise_for_status()
+    path, event = f"/v1/experiments/{key}", product.timed((now - timedelta(days=2)).isoformat())
+    sending, start = events / product.send_round(client, path, event), perf_counter()
+    client.post(f"{path}/settle", json={"through": now.isoformat()}).raise_for_status()
+    (result,) = client.get(f"{path}/status").json()["results"]
+    assert result["control"]["n"] + result["treatment"]["n"] == events
+    return events / (sending + perf_counter() - start), events
 
 
 def _status(client, path: str) -> float:
