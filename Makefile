@@ -9,7 +9,9 @@ INSTALL := $(BIN)/python -m pip install --quiet --constraint constraints.txt
 run: $(VENV)/installed
 	$(BIN)/peekproof serve $(ARGS)
 
+# Compiled first, because tests start the command many times, perhaps with caching off.
 test: $(VENV)/installed-dev
+	$(BIN)/python -m compileall -q app migrations benchmarks
 	OPENBLAS_NUM_THREADS=1 $(BIN)/pytest -n 3 --dist loadfile $(ARGS)
 
 lint: $(VENV)/installed-dev

@@ -24,7 +24,8 @@ def postgres():
         if os.environ.get("CI"):
             pytest.fail("PostgreSQL must be installed in CI")
         pytest.skip("PostgreSQL's server programs (initdb) are not installed")
-    with Cluster() as cluster:
+    # No test cuts the power, so none need wait for the disk.
+    with Cluster(durable=False) as cluster:
         yield cluster
 
 

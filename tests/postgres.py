@@ -24,7 +24,8 @@ def free_port():
 
 
 class Cluster:
-    def __init__(self):
+    def __init__(self, *, durable=True):
+        self._fsync = "on" if durable else "off"
         self.port = free_port()
         self.folder = Path(tempfile.mkdtemp(prefix="peekproof-pg-"))
         self._names = count()
@@ -44,6 +45,7 @@ class Cluster:
 
     def start(self):
         options = f"-p {self.port} -k {self.folder} -c listen_addresses=127.0.0.1"
+        options += f" -c fsync={self._fsync}"
         self._run("pg_ctl", "start", "--wait", "-o", options, "-l", self.folder / "log")
 
     def stop(self):
