@@ -18,6 +18,17 @@ _keys = count()
 os.environ["PEEKPROOF_ASSIGNMENT_SECONDS"] = "300"
 
 
+def pytest_collection_modifyitems(items):
+    """These folders test code that knows no database, so one kind will do."""
+
+    def is_repeat(item):
+        parameters = item.callspec.params if hasattr(item, "callspec") else {}
+        on_postgresql = "postgresql" in (parameters.get("api"), parameters.get("register"))
+        return on_postgresql and item.path.parent.name in ("engine", "health", "looks", "verdicts")
+
+    items[:] = [item for item in items if not is_repeat(item)]
+
+
 @pytest.fixture(scope="session")
 def postgres():
     if not find_programs():
