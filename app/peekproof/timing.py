@@ -29,9 +29,12 @@ def to_micros(moment: datetime) -> int:
     return since.days * DAY + since.seconds * SECOND + since.microseconds
 
 
+# An unset time is often written as the year 1 or 9999, where no window can be added to it.
+EARLIEST, LATEST = (to_micros(datetime(year, 1, 1, tzinfo=UTC)) for year in (1900, 9000))
+
+
 def is_plausible(moment: datetime) -> bool:
-    """An unset time is often written as the year 1 or 9999, where no window can be added to it."""
-    return 1900 <= moment.year < 9000
+    return EARLIEST <= to_micros(moment) < LATEST
 
 
 def from_micros(micros: int) -> datetime:

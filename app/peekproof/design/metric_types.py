@@ -49,7 +49,8 @@ class MetricType:
         """Raises `ValueError` if the fields that it takes do not fit together."""
 
     def __init__(self, inputs: list[int], delay: int, ages: tuple[int, ...]) -> None:
-        self._inputs, self._delay, self._ages = inputs, delay, ages
+        self._inputs, self._delay, self._ages, self._end = inputs, delay, ages, ages[-1]
+        self._empty = [] if self.sketched else [0.0] * (len(ages) * len(inputs))
 
     @property
     def feeds(self) -> list[list[int]]:
@@ -57,8 +58,8 @@ class MetricType:
         return [self._inputs]
 
     def totals(self, unit: UnitValues) -> list[float]:
-        totals = self._empty()
-        for position, time, amount in (unit.timed or {}).values():
+        totals = self._empty.copy()
+        for position, time, amount in unit.timed.values() if unit.timed else ():
             if position in self._inputs and self._is_within(age := time - unit.exposed_at):
                 self._add(totals, position, age, amount)
         return totals
@@ -85,10 +86,7 @@ class MetricType:
         return 0
 
     def _is_within(self, age: int) -> bool:
-        return self._delay <= age < self._ages[-1]
-
-    def _empty(self) -> list[float]:
-        return [0.0] * (len(self._ages) * len(self._inputs))
+        return self._delay <= age < self._end
 
     def _places(self, position: int, age: int) -> range:
         """A value's own in the row: one for its stage, and for each later one."""
@@ -162,9 +160,6 @@ class Quantile(MetricType):
             raise ValueError("a quantile metric needs a `quantile`, such as 0.95")
         if (track := metric.track) and (track.refund_event or not track.property):
             raise ValueError("a quantile's `track` has a `property`, and no `refund_event`")
-
-    def _empty(self) -> list[float]:
-        return []
 
     def _add(self, totals: list[float], position: int, age: int, amount: float) -> None:
         add_to_tally(totals, amount)

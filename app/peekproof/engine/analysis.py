@@ -3,12 +3,14 @@
 from collections import defaultdict
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import replace
-from functools import partial
-from itertools import chain, groupby
+from functools import partial, reduce
+from itertools import groupby
+from operator import iadd
 from typing import Any
 
 import numpy as np
 from msgspec import field, msgpack
+from numpy.typing import NDArray
 
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
@@ -176,7 +178,7 @@ def _is_news(counter: str) -> bool:
 
 def _joined(parts: _Parts) -> Outcomes:
     step, lists = _shifted([(at, rows.step) for at, rows in parts]), [rows for _, rows in parts]
-    values = np.fromiter(chain.from_iterable(rows.values for rows in lists), float)
+    values = _chained((rows.values for rows in lists), np.float64)
     sizes = _chained(rows.sizes for rows in lists)
     joined = Outcomes(
         step,
@@ -193,11 +195,14 @@ def _joined(parts: _Parts) -> Outcomes:
     return replace(joined.take(owner), values=cluster_sums(values, owner))
 
 
-def _chained(lists: Iterable[list[int]]) -> Ints:
-    return np.fromiter(chain.from_iterable(lists), np.int64)
+def _chained(lists: Iterable[list[Any]], kind: type = np.int64) -> NDArray[Any]:
+    first, *others = lists
+    flat = reduce(iadd, others, first.copy()) if others else first
+    return np.fromiter(flat, kind, len(flat))
 
 
 def _shifted(parts: list[tuple[int, list[int]]]) -> Ints:
     """The lists as one array, each raised by its offset."""
     offsets, lists = zip(*parts, strict=True)
-    return _chained(lists) + np.repeat(np.array(offsets, np.int64), list(map(len, lists)))
+    cells: Ints = _chained(lists)
+    return cells + np.repeat(np.array(offsets, np.int64), list(map(len, lists)))

@@ -24,7 +24,7 @@ def is_history(time: int, exposed_at: int) -> bool:
 
 def is_current(value: Value, head: Head, time: int) -> bool:
     """Whether a value at that time shows that its feed works. A backfill of history does not."""
-    return not value.has_history or time >= min(head.registered_at, head.started_at or NEVER)
+    return not value.has_history or time >= head.registered_at or time >= (head.started_at or NEVER)
 
 
 def is_closed(unit: Unit, head: Head, now: int) -> bool:

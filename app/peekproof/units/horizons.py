@@ -23,7 +23,7 @@ def note_value(head: Head, position: int, time: int, now: int, counts: bool = Tr
     head.values_heard[position] = head.values_heard.get(position, 0) + counts
     latest, arrived_at = head.latest_values.get(position) or (0, head.first_event_at or now)
     if time > latest:
-        head.latest_values[position] = min(time, now), now
+        head.latest_values[position] = (time if time < now else now), now
         if arrived_at < now:
             # An old value that ends a silence was held back by its sender.
             held = min(now - time, now - arrived_at, _LONGEST_LUMP)

@@ -16,17 +16,17 @@ class IndependentLedger(Ledger):
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         changed = conflict = False
-        fresh = NO_VALUES
+        fresh, layout = NO_VALUES, self.layout
         if entry.segments and (segments := self._merged_segments(unit, entry.segments)):
             unit.segments, changed = segments, True
         if entry.values:
-            if unit.finals or self.layout.windows:
+            if unit.finals or layout.windows:
                 fresh, added, conflict = self._merge_values(unit, entry)
                 changed |= added
             else:
                 unit.finals = fresh = entry.values
                 changed = True
-            if entry.time is not None and (timed := fresh.keys() & self.layout.covariates):
+            if fresh and entry.time is not None and (timed := fresh.keys() & layout.covariates):
                 unit.covariate_times = (unit.covariate_times or {}) | dict.fromkeys(
                     timed, entry.time
                 )
@@ -38,7 +38,7 @@ class IndependentLedger(Ledger):
                 return changed, conflict
             unit.variant, fresh, changed = entry.variant, unit.finals, True
             self._enrolments.append(self.effects.steps * self._width + entry.variant)
-            if self.layout.adjusts_by_levels:
+            if layout.adjusts_by_levels:
                 unit.exposed_with = entry.segments
             if entry.time is not None:
                 self._expose(unit, entry)
@@ -47,8 +47,8 @@ class IndependentLedger(Ledger):
             conflict |= entry.variant != unit.variant
 
         for position in fresh:
-            for metric in self.layout.values[position].readers:
-                if self.layout.recipes[metric].bare:
+            for metric in layout.values[position].readers:
+                if layout.recipes[metric].bare:
                     rows = self.effects.rows[metric]
                     rows.step.append(self.effects.steps)
                     rows.variant.append(unit.variant)

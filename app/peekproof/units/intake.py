@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-from datetime import datetime
 from difflib import get_close_matches
 from functools import lru_cache
 from hashlib import blake2b
@@ -12,13 +11,15 @@ from peekproof.design.fields import MAX_MAGNITUDE
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.errors import Fault
-from peekproof.timing import DAY, is_plausible, to_micros
+from peekproof.timing import DAY, EARLIEST, LATEST, to_micros
 from peekproof.units.event import Event
 from peekproof.units.layout import Layout, Value
 from peekproof.units.ledger import Ledger
 from peekproof.units.records import UNEXPOSED, Entry, Fate
 
 MAX_WARNINGS = 20
+
+_UNSET = "Its `time` is in the year {}: it may be unset."
 
 # Copying a hasher is quicker than setting one up.
 _UNIT_HASHER = blake2b(digest_size=16)
@@ -74,6 +75,8 @@ class Intake:
     def __init__(self, registration: Registration, rule: Rule | None = None) -> None:
         self.layout = Layout(registration, rule)
         self._names = tuple(self.layout.named)
+        self._windowed = {value.position for value in self.layout.values if value.windows}
+        self._adding_up = {value.position for value in self.layout.values if value.adds_up}
         self._places: dict[tuple[str, str | None], tuple[int, int]] = {
             (name, level): (segment, position)
             for segment, (name, levels) in enumerate(self.layout.levels.items())
@@ -104,7 +107,9 @@ class Intake:
                         values[value.position] = amount
                 key, entry = unit_key(event.unit), Entry(variant, values)
                 if event.time:
-                    entry.time = _micros(event.time)
+                    entry.time = time = to_micros(event.time)
+                    if not EARLIEST <= time < LATEST:
+                        raise _RejectedError(_UNSET.format(event.time.year))
                 if event.segments:
                     entry.segments = self._levels(event.segments, batch)
                 if windowed:
@@ -158,32 +163,28 @@ class Intake:
     def _place_in_time(
         self, entry: Entry, event: Event, key: bytes, now: int, batch: Batch
     ) -> None:
-        timed = adds_up = False
-        covariates = []
-        for position in entry.values:
-            value = self.layout.values[position]
-            if value.windows:
-                timed, adds_up = True, adds_up or value.adds_up
-            elif not value.readers:
-                covariates.append(position)
+        timed = entry.values and not self._windowed.isdisjoint(entry.values)
         if entry.time is None:
             if timed or entry.variant != UNEXPOSED:
                 raise _RejectedError("This experiment has a window, so the event needs a `time`.")
         elif entry.time > now + DAY:
             raise _RejectedError("Its `time` is over a day in the future: check the clock.")
-        if adds_up:
+        if timed and not self._adding_up.isdisjoint(entry.values):
             if event.id is None:
                 raise _RejectedError(
                     "A value that adds up needs an `id` (an order number, say), "
                     "so that a retry is not counted twice."
                 )
             entry.id = event_id(key, event.id)
-        if timed and entry.variant == UNEXPOSED and (covariates or entry.segments):
-            # Only units with an outcome would have them, which would bias the adjusted result.
+        if timed and entry.variant == UNEXPOSED and (self.layout.covariates or entry.segments):
+            self._drop_traits(entry, batch)
+
+    def _drop_traits(self, entry: Entry, batch: Batch) -> None:
+        """Only units with an outcome would have them, which would bias the adjusted result."""
+        outcomes = {at: x for at, x in entry.values.items() if at not in self.layout.covariates}
+        if entry.segments or len(outcomes) < len(entry.values):
             batch.warn("Covariates and segments count only when sent with or before the exposure.")
-            entry.segments = None
-            for position in covariates:
-                del entry.values[position]
+            entry.values, entry.segments = outcomes, None
 
 
 @lru_cache(maxsize=1024)
@@ -200,9 +201,3 @@ def _check_amount(name: str, value: Value, amount: float) -> None:
         )
     if value.zero_or_one and not (value.averaged and 0 < amount < 1):
         raise _RejectedError(f"{name!r} is binary: send 0 or 1, not {amount:g}.")
-
-
-def _micros(time: datetime) -> int:
-    if not is_plausible(time):
-        raise _RejectedError(f"Its `time` is in the year {time.year}: it may be unset.")
-    return to_micros(time)

@@ -1,6 +1,7 @@
 """A registration, indexed for the work done on every event."""
 
 from dataclasses import dataclass, field
+from math import isfinite
 from typing import NamedTuple
 
 from peekproof.design.fields import duration_micros
@@ -54,6 +55,7 @@ class Recipe:
     accrual: MetricType
     binary: bool
     cap: tuple[float, float]
+    capped: bool
     bare: bool
     """Whether the row is one value and nothing else."""
     counts_idle: bool
@@ -143,6 +145,7 @@ class Layout:
             accrual=metric.kind(inputs, delay, ages),
             binary=metric.is_binary,
             cap=(low, high),
+            capped=isfinite(low) or isfinite(high),
             bare=len(metric.outcomes + metric.covariates) == 1 and not (metric.cap or self.levels),
             counts_idle=bool(adjusters.values or adjusters.levels) or not low <= 0 <= high,
         )

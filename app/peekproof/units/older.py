@@ -72,6 +72,7 @@ class OlderWindowedLedger(OlderIndependentLedger, WindowedLedger):
         super().__init__(layout, head, units, now)
         if head.followed_after is None:
             head.followed_after, head.last_exposed_at = head.turns, now * bool(head.turns)
+        self._first_followed = head.followed_after + 1
 
     @property
     def wakes_at(self) -> int | None:
@@ -121,9 +122,6 @@ class OlderWindowedLedger(OlderIndependentLedger, WindowedLedger):
             0 <= time - unit.exposed_at < window <= self.layout.windows[unit.closed - 1]
             for window in self.layout.values[position].windows
         )
-
-    def _is_followed(self, unit: Unit) -> bool:
-        return unit.turn > (self.head.followed_after or 0)
 
 
 def _final(recipe: Recipe, unit: Unit, mended: bool) -> list[float]:

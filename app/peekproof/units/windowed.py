@@ -5,15 +5,17 @@ from collections.abc import Iterable, Sequence
 
 from peekproof.design.alarm import sketch_stride
 from peekproof.design.metric_types import Notes
-from peekproof.units import history, windows
+from peekproof.units import history
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
+from peekproof.units.windows import is_outside
 
 _OUT, _IN = -1, 1
+_KEY_BITS = 2**64 - 1
 
 
 class WindowedLedger(IndependentLedger):
@@ -29,6 +31,8 @@ class WindowedLedger(IndependentLedger):
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         self._notes: Notes = defaultdict(dict)
         self._moving = False
+        self._first_followed = 0
+        """The first `turn` whose unit is in the sums."""
         # By metric and unit, the tallies that have left the sums and are still to come back.
         self._tallies: defaultdict[int, dict[int, tuple[Unit, list[float]]]] = defaultdict(dict)
 
@@ -42,11 +46,13 @@ class WindowedLedger(IndependentLedger):
         self._place(unit, _OUT)
 
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
-        self._moving = unit.variant == UNEXPOSED or self._moves(unit, entry)
-        if self._moving and unit.variant != UNEXPOSED:
+        self._moving = moving = unit.variant == UNEXPOSED
+        if not moving and self._moves(unit, entry):
+            self._moving = moving = True
             self._place(unit, _OUT)
-        result = super()._apply(unit, entry)
-        if self._moving and unit.variant != UNEXPOSED:
+        # Here super() would add a twentieth to an event's cost.
+        result = IndependentLedger._apply(self, unit, entry)
+        if moving and unit.variant != UNEXPOSED:
             self._place(unit, _IN)
         return result
 
@@ -54,13 +60,13 @@ class WindowedLedger(IndependentLedger):
         """Whether the event gives the unit another cohort, or its segments, or a covariate."""
         named = self.layout.covariates
         return bool(
-            self._is_earlier(unit, entry)
+            (entry.variant != UNEXPOSED and self._is_earlier(unit, entry))
             or (entry.segments and self._merged_segments(unit, entry.segments))
             or (named and any(at in entry.values and at not in unit.finals for at in named))
         )
 
     def _is_earlier(self, unit: Unit, entry: Entry) -> bool:
-        return entry.variant != UNEXPOSED and (entry.time or 0) < unit.exposed_at
+        return (entry.time or 0) < unit.exposed_at
 
     def _expose(self, unit: Unit, entry: Entry) -> None:
         unit.exposed_at = entry.time or 0
@@ -70,7 +76,8 @@ class WindowedLedger(IndependentLedger):
             for position, time, _ in unit.timed.values():
                 if time >= unit.exposed_at or position not in self.layout.history:
                     self.count(self.layout.values[position].heard, unit.variant)
-                    self._hear(position)
+                    if position not in self.head.heard:
+                        self._hear(position)
                 else:
                     has_history = True
             if has_history:
@@ -96,18 +103,18 @@ class WindowedLedger(IndependentLedger):
         identity = entry.id if self.layout.values[position].adds_up else None
         if identity is None:
             identity = (entry.time or 0) * 2 + (amount > 0 if self.mended else amount != 0)
-        return (identity << 8 | position) % 2**64
+        return (identity << 8 | position) & _KEY_BITS
 
     def _add_timed(self, unit: Unit, entry: Entry, position: int, amount: float) -> float | None:
-        time, value = entry.time or 0, self.layout.values[position]
+        time, value, head = entry.time or 0, self.layout.values[position], self.head
         key = self._key(entry, position, amount)
         if unit.timed is None:
             unit.timed = {}
         elif known := unit.timed.get(key):
             return known[2] if value.adds_up and entry.id is not None else amount
-        is_current = history.is_current(value, self.head, time)
-        note_value(self.head, position, time, self.now, is_current)
-        if is_current or not amount or 0 < unit.exposed_at <= time:
+        is_current = history.is_current(value, head, time)
+        note_value(head, position, time, self.now, is_current)
+        if position not in head.heard and (is_current or not amount or 0 < unit.exposed_at <= time):
             self._hear(position)
         if time < unit.exposed_at and value.has_history:
             self._add_history(unit, position, time, amount)
@@ -119,9 +126,9 @@ class WindowedLedger(IndependentLedger):
                     unit.had_late |= value.late_bit
                     self.count(value.late, unit.variant)
         if not self._moving:
-            self.head.outside += windows.is_outside(self.layout, unit, position, time)
+            head.outside += is_outside(value, unit, time)
             age = time - unit.exposed_at
-            for metric in value.readers if self._is_followed(unit) else ():
+            for metric in value.readers if unit.turn >= self._first_followed else ():
                 accrual, before = self.layout.recipes[metric].accrual, self._totals_of(unit, metric)
                 after = accrual.added(before, unit, position, age, amount, self._notes)
                 if after != before:
@@ -132,7 +139,7 @@ class WindowedLedger(IndependentLedger):
         return None
 
     def _hear(self, position: int) -> None:
-        if position not in self.head.heard and self.mended:
+        if self.mended:
             self.head.heard.append(position)
             self.count(Count.HEARD.of(position), 0)
 
@@ -163,17 +170,16 @@ class WindowedLedger(IndependentLedger):
             for at in self.layout.values[position].readers
         )
 
-    def _is_followed(self, unit: Unit) -> bool:
-        """Whether the unit is in the sums."""
-        return True
-
     def _place(self, unit: Unit, sign: int) -> None:
         layout, head, known = self.layout, self.head, None
         if unit.timed:
-            head.outside += sign * windows.count_outside(layout, unit)
-            self._notes.pop(unit.number, None)
+            for position, time, _ in unit.timed.values():
+                if is_outside(layout.values[position], unit, time):
+                    head.outside += sign
+            if unit.number in self._notes:
+                del self._notes[unit.number]
             known = self._totals.get(unit.number) if unit.totals is None else unit.totals
-        if not self._is_followed(unit):
+        if unit.turn < self._first_followed:
             return
         self._list(self.effects.exposures, unit, sign)
         if unit.exposed_at > head.last_exposed_at:
@@ -199,7 +205,7 @@ class WindowedLedger(IndependentLedger):
             if totals:
                 self._change_tally(unit, metric, totals, sign)
             return
-        if not (any(totals) or unit.history or recipe.counts_idle):
+        if not (unit.history or recipe.counts_idle or any(totals)):
             return
         if depth := recipe.accrual.depth(totals):
             units = self.head.depths.setdefault(metric, {}).setdefault(unit.variant, {})
@@ -209,7 +215,7 @@ class WindowedLedger(IndependentLedger):
         if recipe.counts_idle:
             row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
         low, high = recipe.cap
-        if min(totals) < low or max(totals) > high:
+        if recipe.capped and (min(totals) < low or max(totals) > high):
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)
             for at in range(0, len(totals), len(recipe.outcomes)):

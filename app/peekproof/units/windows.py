@@ -3,7 +3,7 @@
 from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.timing import DAY
 from peekproof.units.history import precedes
-from peekproof.units.layout import Layout
+from peekproof.units.layout import Layout, Value
 from peekproof.units.records import UNEXPOSED, Unit
 
 WAIT_FOR_EXPOSURE = 7 * DAY
@@ -28,16 +28,8 @@ def deadlines(layout: Layout, unit: Unit) -> Deadlines:
     return ends, max(ends, unit.arrived_at) + layout.grace, unit.turn
 
 
-def is_outside(layout: Layout, unit: Unit, position: int, time: int) -> bool:
+def is_outside(value: Value, unit: Unit, time: int) -> bool:
     """The past of a value with a history is sent on purpose, so it is not."""
-    value = layout.values[position]
     if time < unit.exposed_at and value.has_history:
         return not precedes(time, unit.exposed_at)
     return not value.earliest <= time - unit.exposed_at < value.longest
-
-
-def count_outside(layout: Layout, unit: Unit) -> int:
-    count = 0
-    for position, time, _ in (unit.timed or {}).values():
-        count += is_outside(layout, unit, position, time)
-    return count
