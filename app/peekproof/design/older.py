@@ -6,9 +6,10 @@ earlier ones had. Nothing noted here ever changes: stored experiments and export
 
 from typing import Any
 
+from peekproof.design.calendar import Calendar
 from peekproof.design.covariates import NAMES_ONLY
 from peekproof.design.registration import Registration
-from peekproof.design.rule import TUNING, Tuning
+from peekproof.design.rule import TUNING, HealthLimits, Tuning
 from peekproof.stats.anytime import Shape
 
 Document = dict[str, Any]
@@ -18,6 +19,13 @@ _BETA_SHAPE = Shape(watching=0.74, reserve=0.0, exponent=1.5, bend=-3.5)
 _TUNINGS = {
     1: Tuning(version=1, alpha_shape=_ALPHA_SHAPE, beta_shape=_BETA_SHAPE),
     2: Tuning(version=2, alpha_shape=_ALPHA_SHAPE, beta_shape=_BETA_SHAPE),
+    3: Tuning(
+        version=3,
+        alpha_shape=_ALPHA_SHAPE,
+        beta_shape=_BETA_SHAPE,
+        health=HealthLimits(late_fail_one_in=0),
+        calendar=Calendar(),
+    ),
 }
 
 # What a field that is left out, or null, meant up to that version, where it now means another

@@ -86,7 +86,7 @@ class Tuning(Struct, frozen=True, kw_only=True):
 
 
 TUNING = Tuning(
-    version=3,
+    version=4,
     alpha_shape=ALPHA_SHAPE,
     beta_shape=BETA_SHAPE,
     health=HealthLimits(late_fail_one_in=0),
