@@ -108,13 +108,12 @@ class Health:
         @cache
         def running(counter: str) -> Ints:
             # A row a variant in memory makes the sums over variants several times faster.
-            counts = np.zeros((self._width, steps), dtype=np.int64)
-            counts[:, 0] = self.count(counter)
+            counts = np.array(self.count(counter))[:, None].repeat(steps, axis=1)
             for name, move in ((counter, np.add), (Count.TAKEN_BACK.of(counter), np.subtract)):
                 if name in marks:
                     moves = np.bincount(marks[name], minlength=steps * self._width)
-                    move(counts, moves.reshape(steps, self._width).T, out=counts)
-            return counts.cumsum(axis=1).T
+                    move(counts, moves.reshape(steps, self._width).T.cumsum(axis=1), out=counts)
+            return counts.T
 
         passed: Bools = running(Count.DURATION_PASSED)[:, 0] > 0
         failing = np.zeros(steps, bool)

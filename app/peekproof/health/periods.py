@@ -27,7 +27,7 @@ class Periods(Struct, array_like=True):
             exposures.time // PERIOD, return_index=True, return_inverse=True
         )
         counts = np.zeros((len(periods), variants), np.int64)
-        np.add.at(counts, (period, exposures.variant), exposures.sign)
+        np.add.at(counts.reshape(-1), period * variants + exposures.variant, exposures.sign)
         for at in firsts.argsort():
             if (key := int(periods[at])) in self.counts or len(self.counts) < _MOST_PERIODS:
                 self.counts[key] = (counts[at] + self.counts.get(key, 0)).tolist()

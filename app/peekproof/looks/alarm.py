@@ -89,8 +89,9 @@ class Watch:
             own = replace(rows, values=(rows.values > 0).astype(float)) if at else rows
             running.append(self._extended(estimator, at, own, feed))
             self.state.samples[at] = [sample.sample(-1) for sample in running[-1]]
-        posted = self._registration.kind == "totals"
-        return running, np.zeros(1, np.int64) if posted else np.unique(rows.step)
+        if self._registration.kind == "totals":
+            return running, np.zeros(1, np.int64)
+        return running, np.flatnonzero(np.bincount(rows.step))
 
     def _extended(
         self, estimator: Estimator, at: int, rows: Outcomes, feed: Feed

@@ -97,7 +97,12 @@ class Layout:
         self.covariates = [value.position for value in self.values if not value.readers]
         self.history = {value.position for value in self.values if value.has_history}
         self.adjusts_by_levels = any(recipe.levels for recipe in self.recipes)
-        self.counting_idle = [at for at in self.windowed if self.recipes[at].counts_idle]
+        self.counting_zeros = [
+            at
+            for at in self.windowed
+            if self.recipes[at].counts_idle or self.recipes[at].accrual.sketched
+        ]
+        """The windowed metrics to whose sums a unit can add with no value but 0."""
         for name, value in self.named.items():
             if not self.closes_units:
                 value.heard, value.late = Count.WINDOWED_VALUES.of(name), Count.LATE_UNITS.of(name)

@@ -172,8 +172,11 @@ class WindowedLedger(IndependentLedger):
 
     def _place(self, unit: Unit, sign: int) -> None:
         layout, head, known = self.layout, self.head, None
+        metrics = layout.counting_zeros
         if unit.timed:
-            for position, time, _ in unit.timed.values():
+            for position, time, amount in unit.timed.values():
+                if amount:
+                    metrics = layout.windowed
                 if is_outside(layout.values[position], unit, time):
                     head.outside += sign
             if unit.number in self._notes:
@@ -184,7 +187,7 @@ class WindowedLedger(IndependentLedger):
         self._list(self.effects.exposures, unit, sign)
         if unit.exposed_at > head.last_exposed_at:
             head.last_exposed_at = unit.exposed_at
-        for metric in layout.windowed if unit.timed else layout.counting_idle:
+        for metric in metrics:
             recipe, totals = layout.recipes[metric], known and known.pop(metric, None)
             self._change(unit, metric, totals or recipe.accrual.totals(unit), sign)
             if recipe.covariates:
