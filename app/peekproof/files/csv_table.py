@@ -1,11 +1,12 @@
 """CSV as people save it: with any separator, a title, or empty rows."""
 
 import csv
+import io
 import re
 from collections import Counter
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import suppress
-from itertools import accumulate, islice
+from itertools import accumulate, chain, islice
 from typing import Any, NamedTuple
 
 from peekproof.files.cells import plain
@@ -14,6 +15,7 @@ from peekproof.files.opener import File
 from peekproof.files.table import CHUNK_ROWS, Chunk, Table, refusal
 
 _SEPARATORS = ",;\t|"
+_BLOCK_CHARACTERS = 2**17
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 200_000
 _LINE_BREAK = re.compile(r"\r\n?|\n")
@@ -39,41 +41,61 @@ class CsvTable(Table):
         self.title = "".join(head[: self.header_line - 1])
 
     def chunks(self) -> Iterator[Chunk]:
-        for lines, rows in self._records():
-            columns = list(zip(*rows, strict=False))
-            if not self._is_tidy(rows, columns):
-                lines, rows = self._tidy(lines, rows)
-                columns = list(zip(*rows, strict=True))
-            if rows:
-                yield Chunk(lines, columns)
-
-    def _records(self) -> Iterator[tuple[Sequence[int], list[list[str]]]]:
         with self._file.lines() as text:
-            reader = _reader(islice(text, self.header_line - 1, None), self.separator, strict=True)
-            rows: list[list[str]] = []
-            start = self.header_line
+            above = islice(text, self.header_line - 1, None)
+            ((_, _, line),) = self._records(above, self.header_line, 1)
+            while block := text.read(_BLOCK_CHARACTERS) + text.readline():
+                if (columns := self._split(block)) and self._is_tidy(columns):
+                    yield Chunk(range(line, line := line + len(columns[0])), columns)
+                    continue
+                own = list(io.StringIO(block, newline=""))
+                for lines, rows, after in self._records(chain(own, text), line, len(own)):
+                    line = after
+                    yield from self._chunk(lines, rows)
+
+    def _split(self, block: str) -> list[list[str]] | None:
+        """The columns of full rows that need no parser, in half of the time that one takes."""
+        mark, stride = self.separator, len(self.header) + 1
+        block = block.replace("\r\n", "\n") if "\r" in block else block
+        if '"' in block or "\r" in block or len(block) > 2 * _BLOCK_CHARACTERS:
+            return None
+        flat = block.replace("\n", f"{mark}\n{mark}")
+        if " " in flat and f"{mark} " in mark + flat:
+            return None
+        cells, rows = flat.split(mark), (len(flat) - len(block)) // 2
+        if cells.pop() or len(cells) != rows * stride:
+            return None
+        is_full = cells[stride - 1 :: stride].count("\n") == rows
+        return [cells[at::stride] for at in range(stride - 1)] if is_full else None
+
+    def _records(
+        self, text: Iterator[str], first: int, count: int
+    ) -> Iterator[tuple[Sequence[int], list[list[str]], int]]:
+        """Some rows at a time, until `count` lines are read: their lines, they, and the next."""
+        reader = _reader(text, self.separator, strict=True)
+        while (left := count - reader.line_num) > 0:
+            start, rows = first + reader.line_num, list[list[str]]()
             try:
-                next(reader)
-                while True:
-                    start, rows = self.header_line + reader.line_num, []
-                    rows.extend(islice(reader, CHUNK_ROWS))
-                    if not rows:
-                        return
-                    lines = range(start, self.header_line + reader.line_num)
-                    yield (lines if len(lines) == len(rows) else _starts(start, rows)[:-1]), rows
+                rows.extend(islice(reader, min(left, CHUNK_ROWS)))
             except csv.Error as error:
                 raise refusal(
                     _starts(start, rows)[-1],
                     f"A quote is out of place or a cell is too long ({error}). "
                     'Inside quotes, write a quote as "".',
                 ) from None
+            lines = range(start, first + reader.line_num)
+            yield lines if len(lines) == len(rows) else _starts(start, rows)[:-1], rows, lines.stop
 
-    def _is_tidy(self, rows: list[list[str]], columns: list[tuple[str, ...]]) -> bool:
-        return (
-            set(map(len, rows)) == {len(self.header)}
-            and all(map(str.strip, columns[0]))
-            and self.header[0] not in columns[0]
-        )
+    def _chunk(self, lines: Sequence[int], rows: list[list[str]]) -> Iterator[Chunk]:
+        columns = list(zip(*rows, strict=False))
+        if set(map(len, rows)) != {len(self.header)} or not self._is_tidy(columns):
+            lines, rows = self._tidy(lines, rows)
+            columns = list(zip(*rows, strict=True))
+        if rows:
+            yield Chunk(lines, columns)
+
+    def _is_tidy(self, columns: Sequence[Sequence[str]]) -> bool:
+        return all(map(str.strip, columns[0])) and self.header[0] not in columns[0]
 
     def _tidy(
         self, lines: Sequence[int], rows: list[list[str]]

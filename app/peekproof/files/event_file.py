@@ -1,28 +1,30 @@
 """Reads and checks files of events whole, whatever their size and format."""
 
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from contextlib import ExitStack, closing, contextmanager
 from itertools import islice
 from math import inf
-from typing import NamedTuple, cast
+from typing import NamedTuple
 
 from peekproof.design.registration import Registration
 from peekproof.errors import MAX_FAULTS, Fault, InvalidInputError, TooLargeError
+from peekproof.files.column_intake import check
 from peekproof.files.columns import Columns
+from peekproof.files.event_columns import NO_TIME, EventColumns
 from peekproof.files.formats import TableSource, first_records, sources_of
 from peekproof.files.json_events import read_line
 from peekproof.files.json_table import filled_lines
 from peekproof.files.linkage import Linkage
 from peekproof.files.opener import File
 from peekproof.files.samples import Samples
-from peekproof.files.spool import Rows, Spool
+from peekproof.files.spool import Spool
 from peekproof.files.table import CHUNK_ROWS
 from peekproof.files.table_events import TableEvents
 from peekproof.files.tables import Progress, Tables
 from peekproof.units.event import Event
 from peekproof.units.intake import MAX_WARNINGS, Intake
 
-_Chunks = Iterable[tuple[Sequence[int], Sequence[Event | str]]]
+_Chunks = Iterable[EventColumns]
 
 
 class EventFile(NamedTuple):
@@ -43,34 +45,30 @@ def checked_file(
     now: int,
     on_progress: Progress = lambda stage, share: None,
     max_rows: float = inf,
-    *,
-    for_batches: bool = False,
 ) -> Iterator[EventFile]:
-    """Reads a path, a body or a frame, or a list of them, or raises with the lines at fault.
-
-    `for_batches` makes `spool.batches` quicker, and takes more room.
-    """
+    """Reads a path, a body or a frame, or a list of them, or raises with the lines at fault."""
     if registration.source != "events":
         raise InvalidInputError("This experiment takes running totals, not events.")
     sources, samples = sources_of(data), Samples(registration) if registration.paired else None
+    intake = Intake(registration)
     with ExitStack() as cleanup:
         chunks: _Chunks
         place: Callable[[int], str]
         if columns == Columns() and (own := _own_format(sources)):
             reader, spool = None, Spool(samples=samples)
-            chunks, place = _ndjson(own, on_progress), "line {}".format
+            chunks, place = _ndjson(own, intake.layout.named, on_progress), "line {}".format
         else:
             tables = Tables.open(sources, columns.expected(registration), columns.sheet, cleanup)
             reader = TableEvents(tables, registration, columns)
             spool, chunks, place = reader.spool(samples), reader.read(on_progress), tables.place
         cleanup.enter_context(closing(spool))
-        faults, warnings = _fill(spool, chunks, registration, now, place, max_rows, for_batches)
+        faults, warnings = _fill(spool, chunks, intake, now, place, max_rows)
         if faults:
             detail = "The file has invalid events, so none was taken."
             raise InvalidInputError(detail + (reader.advice if reader else ""), _brief(faults))
         warnings = [*(reader.warnings if reader else ()), *warnings, *spool.warnings(place)]
         unread = reader.unread if reader else []
-        spool.near_misses |= Intake(registration).near_misses(unread)
+        spool.near_misses |= intake.near_misses(unread)
         yield EventFile(spool, warnings, place, unread)
 
 
@@ -83,32 +81,28 @@ def too_many_rows(limit: float) -> TooLargeError:
 def _fill(
     spool: Spool,
     chunks: _Chunks,
-    registration: Registration,
+    intake: Intake,
     now: int,
     place: Callable[[int], str],
     max_rows: float,
-    for_batches: bool,
 ) -> tuple[list[Fault], list[str]]:
-    intake, linkage = Intake(registration), Linkage()
+    registration, linkage = intake.layout.registration, Linkage()
     # The times of an evaluation follow its test set, which is often ordered by topic.
     untimed = registration.paired and not registration.least_span(timed=False)
     faults: list[Fault] = []
     warnings: dict[str, None] = {}
-    for lines, events in chunks:
-        batch = intake.read(events, now)
-        faults += (
-            Fault(location=place(lines[fault["index"]]), detail=fault["detail"])
-            for fault in batch.faults
-        )
+    for columns in chunks:
+        batch, invalid = check(columns, intake, now)
+        faults += (Fault(location=place(line), detail=why) for line, why in invalid.items())
         if len(faults) >= MAX_FAULTS:
             break
         if not faults:
-            valid = cast(list[Event], events)
-            for event in valid if untimed else ():
-                event.time = None
-            spool.add(Rows(lines, valid), batch if for_batches else None)
-            linkage.add(valid)
-            batch.warnings += Samples(registration).warnings(valid) if registration.paired else []
+            if untimed:
+                columns.times[:], columns.moments = NO_TIME, None
+            spool.add(columns, batch.entries)
+            spool.near_misses = batch.near_misses | spool.near_misses
+            linkage.add(columns)
+            batch.warnings += spool.samples.warnings(columns.events()) if spool.samples else []
         if spool.count > max_rows:
             raise too_many_rows(max_rows)
         if len(warnings) < MAX_WARNINGS:
@@ -136,8 +130,8 @@ def _own_format(sources: list[TableSource]) -> File | None:
     return file if "unit" in fields and is_own else None
 
 
-def _ndjson(file: File, on_progress: Progress) -> _Chunks:
+def _ndjson(file: File, read: Container[str], on_progress: Progress) -> _Chunks:
     lines = filled_lines(file)
     while chunk := dict(islice(lines, CHUNK_ROWS)):
-        yield list(chunk), list(map(read_line, chunk.values()))
+        yield EventColumns.of(chunk, map(read_line, chunk.values()), read)
         on_progress("Reading", file.share_read)

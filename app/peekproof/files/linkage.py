@@ -1,24 +1,19 @@
 """Checks that a file's outcomes can meet its exposures: by the unit's id, and in time."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
-from datetime import datetime, time
-from operator import itemgetter
+from itertools import compress
+
+import numpy as np
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import shown
+from peekproof.files.event_columns import EventColumns
 from peekproof.files.labels import loosely
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.spool import Spool
-from peekproof.timing import DAY, from_micros, to_micros
-from peekproof.units.event import Event
+from peekproof.timing import DAY, from_micros
 
-_MIDNIGHT = time()
 _DAYS_KEPT = 100_000
-
-
-def is_midnight(moment: datetime) -> bool:
-    return moment.time() == _MIDNIGHT
 
 
 class Linkage:
@@ -29,15 +24,16 @@ class Linkage:
         self._midnights: Counter[tuple[str, ...]] = Counter()
         """By the values that rows hold, how many more are at midnight than at another time."""
 
-    def add(self, events: Iterable[Event]) -> None:
-        for event in events:
-            if event.variant is None:
-                self._units.add(unit := str(event.unit))
-                if event.time and event.values:
-                    dated = is_midnight(event.time)
-                    self._midnights[tuple(event.values)] += 1 if dated else -1
-                    if dated and len(self._days) < _DAYS_KEPT and len(self._days[unit]) < 10:
-                        self._days[unit].append(to_micros(event.time))
+    def add(self, columns: EventColumns) -> None:
+        self._units.update(map(str, compress(columns.units, (~columns.exposes).tobytes())))
+        excess = -columns.timed_outcomes.astype(np.int64)
+        excess[dated := columns.dated_outcomes] = 1
+        for form, count in zip(columns.forms, np.bincount(columns.form, excess), strict=True):
+            self._midnights[form.names] += int(count)
+        for row in dated:
+            unit = str(columns.units[row])
+            if len(self._days) < _DAYS_KEPT and len(self._days[unit]) < 10:
+                self._days[unit].append(int(columns.times[row]))
 
     def check(self, spool: Spool, windowed: bool) -> list[str]:
         """Raises where the result would be wrong, and gives warnings where it may be."""
@@ -56,13 +52,13 @@ class Linkage:
                 )
 
     def _check_ids(self, spool: Spool) -> list[str]:
-        first = next(spool.exposures(), None)
-        unmatched = self._units.difference(map(itemgetter(0), spool.exposures()))
+        first = next(spool.exposed_units(), None)
+        unmatched = self._units.difference(spool.exposed_units())
         if not (first and unmatched):
             return []
         loose = {loosely(unit): unit for unit in sorted(unmatched)}
-        twin = next((unit for unit, _ in spool.exposures() if loosely(unit) in loose), None)
-        outcome, exposed = (loose[loosely(twin)], twin) if twin else (min(unmatched), first[0])
+        twin = next((unit for unit in spool.exposed_units() if loosely(unit) in loose), None)
+        outcome, exposed = (loose[loosely(twin)], twin) if twin else (min(unmatched), first)
         pair = f"an outcome's unit is {shown(outcome)}, and an exposure's is {shown(exposed)}"
         if len(unmatched) < len(self._units):
             return [f"Some ids seem to be written in two ways: {pair}."] if twin else []

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import closing
+from dataclasses import replace
 from functools import cached_property
 from hashlib import blake2b
 from itertools import chain, compress, groupby, islice
@@ -13,18 +14,19 @@ import numpy as np
 
 from peekproof.design.registration import Design
 from peekproof.files.cells import shown
+from peekproof.files.column_intake import sorted_batches
+from peekproof.files.event_columns import NO_TIME, EventColumns, numbered, values_by_name
 from peekproof.files.samples import Samples
 from peekproof.files.sortedness import BY_VARIANT, Sortedness
 from peekproof.files.tables import LINES_A_FILE
 from peekproof.files.tape import Sorter, Tape
-from peekproof.timing import to_micros
+from peekproof.stats.arrays import Ints
 from peekproof.units.event import Event
 from peekproof.units.intake import Batch, Intake
 from peekproof.units.records import Entry
 
 _ENCODE = msgspec.json.Encoder().encode_lines
 _DECODE = msgspec.json.Decoder(Event).decode
-_NO_TIME = -(2**63)
 _SAMPLED_EVENTS = 100
 _BATCH = 10_000
 
@@ -53,43 +55,39 @@ class Spool:
         self, *, made_ids: bool = False, row_units: bool = False, samples: Samples | None = None
     ) -> None:
         self._chunks, self._ids = Tape(), Sorter()
-        self._checked = Sorter(tuple[list[bytes], list[Entry]])
         self.near_misses: dict[str, str] = {}
-        self._made_ids, self._samples = made_ids, samples
+        self._made_ids, self.samples = made_ids, samples
         self._digest = blake2b(digest_size=8) if row_units else None
         self.sortedness = Sortedness()
         self.count = 0
-        self.period: tuple[int, int] | None = None
-        """The earliest time and the latest."""
+        self._period: Ints = np.empty(0, np.int64)
 
-    def add(self, rows: Rows, checked: Batch | None = None) -> None:
-        """Given what intake made of the rows, `batches` need not ask it again."""
-        lines, events = list(rows.lines), rows.events
-        if checked and not (self._digest or self._samples):
-            times = [_NO_TIME if entry.time is None else entry.time for entry in checked.entries]
-            self._checked.add([times, lines], checked.keys, checked.entries)
-            self.near_misses = checked.near_misses | self.near_misses
-        else:
-            times = [to_micros(event.time) if event.time else _NO_TIME for event in events]
-        units = [f"{event.unit}" for event in events]
-        exposes, encoded = [event.variant is not None for event in events], _ENCODE(events)
-        self._chunks.write((lines, times, units, exposes, encoded))
-        if self._made_ids and (ids := [f"{event.id:0>32}" for event in events if event.id]):
+    def add(self, columns: EventColumns, entries: Sequence[Entry] = ()) -> None:
+        """`batches` needs the `entries` that stand for the columns' forms."""
+        self._chunks.write((replace(columns, moments=None), entries))
+        if self._made_ids and (ids := [f"{id:0>32}" for id in columns.ids if id]):
             halves = np.frombuffer(bytes.fromhex("".join(ids)), np.int64).reshape(-1, 2).T
-            self._ids.add([*halves, list(compress(lines, (event.id for event in events)))])
+            self._ids.add([*halves, list(compress(columns.lines.tolist(), columns.ids))])
         if self._digest:
-            self._digest.update(encoded.replace(b"\n", b""))
-        self.sortedness.add(events)
-        self.count += len(events)
-        if known := [*filter(_NO_TIME.__ne__, times), *(self.period or ())]:
-            self.period = min(known), max(known)
+            self._digest.update(_ENCODE(columns.events()).replace(b"\n", b""))
+        variants = [form.variant for form in columns.forms]
+        self.sortedness.add(columns.units, variants, columns.form, columns.values)
+        self.count += len(columns)
+        if len(known := np.append(columns.times[columns.times != NO_TIME], self._period)):
+            self._period = np.array([known.min(), known.max()])
+
+    @property
+    def period(self) -> list[int]:
+        """The earliest time and the latest, if there are any."""
+        return list(map(int, self._period))
 
     def batches(self, intake: Intake, now: int) -> Iterator[Batch]:
         """What `intake` makes of the `ordered` events."""
-        if self._checked.count < self.count or self._repeats or self.sortedness.sorted_by:
-            batches = (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
-        else:
-            batches = (Batch(keys, entries) for _, (keys, entries) in self._checked)
+        batches = (
+            (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
+            if self.samples
+            else sorted_batches(self._finished(), intake.layout)
+        )
         for batch in batches:
             batch.near_misses |= self.near_misses
             yield batch
@@ -100,45 +98,57 @@ class Spool:
         With `by_unit` it is the units that come in time order, by their first exposure, and each
         brings all of its events in one batch.
         """
-        by_unit = by_unit or bool(self._samples and not self.period)
+        by_unit = by_unit or bool(self.samples and not self.period)
         records = self._sorted(by_unit)
-        prefix = self._digest and self._digest.hexdigest()
         ahead: list[Any] = []
         while rows := ahead + list(islice(records, size - len(ahead))):
             while (ahead := list(islice(records, 1))) and by_unit and ahead[0][2] == rows[-1][2]:
                 rows += ahead
             lines, events = tuple(row[-2] for row in rows), [_DECODE(row[-1]) for row in rows]
-            for line, event in zip(lines, events, strict=True) if prefix or self._repeats else ():
-                event.unit = f"{prefix}-{event.unit}" if prefix else event.unit
-                if line in self._repeats:
-                    event.id = f"{event.id}-{self._repeats[line]}"
-            if self._samples:
-                self._samples.average(events)
+            if self.samples:
+                self.samples.average(events)
             yield Rows(lines, events)
 
     def _sorted(self, by_unit: bool) -> Iterator[tuple[Any, ...]]:
         """For each row: what it is sorted by, then its line and its event."""
-        tie = _shuffled if self._samples or self.sortedness.sorted_by else bool
         firsts: dict[str, tuple[bool, int, int]] = {}
-        for *columns, _ in self._chunks if by_unit else ():
-            for line, time, unit, exposes in zip(*columns, strict=True):
-                firsts[unit] = min(own := (not exposes, time, line), firsts.get(unit, own))
+        for (times, _, lines), columns, _ in self._finished() if by_unit else ():
+            rows = zip((~columns.exposes).tolist(), times.tolist(), lines.tolist(), strict=True)
+            for unit, own in zip(map(str, columns.units), rows, strict=True):
+                firsts[unit] = min(own, firsts.get(unit, own))
         with closing(Sorter(tuple[list[bytes]])) as sorter:
-            for lines, times, units, _, encoded in self._chunks:
-                keys = [times, list(map(tie, units)), lines]
+            for keys, columns, _ in self._finished():
                 if by_unit:
-                    _, first_times, first_lines = zip(*map(firsts.__getitem__, units), strict=True)
-                    keys = [first_times, keys[1], first_lines, times, lines]
-                sorter.add(keys, encoded.splitlines())
+                    first = np.array([firsts[str(unit)] for unit in columns.units]).T
+                    keys = [first[1], keys[1], first[2], columns.times, columns.lines]
+                sorter.add(keys, _ENCODE(columns.events()).splitlines())
             for part in sorter:
                 yield from zip(*part.keys.tolist(), *part.columns, strict=True)
 
+    def _finished(self) -> Iterator[tuple[list[Ints], EventColumns, list[Entry]]]:
+        """Each chunk with its units and ids as they stand, after what its rows are sorted by."""
+        shuffles = self.samples or self.sortedness.sorted_by
+        for columns, entries in self._chunks:
+            ties = np.zeros(len(columns), np.int64)
+            if shuffles:
+                ties[:] = list(map(_shuffled, columns.units))
+            if self._digest:
+                prefix = self._digest.hexdigest()
+                columns.units = [f"{prefix}-{unit}" for unit in columns.units]
+            for row, line in enumerate(columns.lines.tolist()) if self._repeats else ():
+                if line in self._repeats:
+                    columns.ids[row] += f"-{self._repeats[line]}"
+            yield [columns.times, ties, columns.lines], columns, entries
+
+    def exposed_units(self) -> Iterator[str]:
+        """The unit of each exposure, in the file's order."""
+        chunks = (compress(each.units, each.exposes.tobytes()) for each, _ in self._chunks)
+        return map(str, chain.from_iterable(chunks))
+
     def exposures(self) -> Iterator[tuple[str, int]]:
-        """The unit and the time of each, in the file's order."""
-        return chain.from_iterable(
-            compress(zip(units, times, strict=True), exposes)
-            for _, times, units, exposes, _ in self._chunks
-        )
+        """The same, with their times."""
+        times = (each.times[each.exposes].tolist() for each, _ in self._chunks)
+        return zip(self.exposed_units(), chain.from_iterable(times), strict=True)
 
     def warnings(self, place: Callable[[int], str]) -> list[str]:
         warnings = []
@@ -149,7 +159,7 @@ class Spool:
                 "id column, each is added as a value of its own. If they were logged twice, remove "
                 "them or add an id column."
             )
-        if (name := self.sortedness.sorted_by) and not (self.period or self._samples):
+        if (name := self.sortedness.sorted_by) and not (self.period or self.samples):
             warnings.append(
                 f"The file has no times and is sorted by {shown(name)}, which would mislead a "
                 "sequential test, so its units are taken in a fixed random order."
@@ -157,8 +167,8 @@ class Spool:
         return warnings
 
     def close(self) -> None:
-        for store in (self._chunks, self._ids, self._checked):
-            store.close()
+        self._chunks.close()
+        self._ids.close()
 
     @cached_property
     def _repeats(self) -> dict[int, int]:
@@ -174,7 +184,8 @@ def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[in
     if len(events) < _SAMPLED_EVENTS:
         return None
     sample = Sortedness()
-    sample.add(e for e in events[:: len(events) // _SAMPLED_EVENTS] if isinstance(e, Event))
+    some = [e for e in events[:: len(events) // _SAMPLED_EVENTS] if isinstance(e, Event)]
+    sample.add([e.unit for e in some], *numbered([e.variant for e in some]), values_by_name(some))
     if not sample.sorted_by:
         return None
     valid = {at: event for at, event in enumerate(events) if isinstance(event, Event)}
@@ -184,14 +195,14 @@ def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[in
     if any(2 * counts[variant] <= share * counts.total() for variant, share in shares):
         return None
     with closing(Spool()) as spool:
-        spool.add(Rows(list(valid), list(valid.values())))
+        spool.add(EventColumns.of(valid, valid.values()))
         if (name := spool.sortedness.sorted_by or BY_VARIANT) == BY_VARIANT:
             return None
         order = next(spool.ordered(len(valid))).lines
     return name, [*order, *(at for at in range(len(events)) if at not in valid)]
 
 
-def _shuffled(unit: str) -> int:
+def _shuffled(unit: str | int) -> int:
     # Personalised, to be unrelated to whichever hash assigned the variants.
-    digest = blake2b(unit.encode(), digest_size=8, person=b"file order").digest()
+    digest = blake2b(f"{unit}".encode(), digest_size=8, person=b"file order").digest()
     return int.from_bytes(digest) - 2**63

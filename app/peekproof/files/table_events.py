@@ -3,7 +3,6 @@
 import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from datetime import timedelta
 from hashlib import blake2b
 from itertools import compress, repeat
 from operator import itemgetter
@@ -15,19 +14,18 @@ from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import Cells, listed, plain, shown
 from peekproof.files.columns import Columns, TableLayout, ValueSource
+from peekproof.files.event_columns import NO_TIME, EventColumns, values_by_row
 from peekproof.files.labels import Identifiers, LabelCells
-from peekproof.files.linkage import is_midnight
 from peekproof.files.numbers import Numbers
 from peekproof.files.samples import Samples
-from peekproof.files.spool import Rows, Spool
+from peekproof.files.spool import Spool
 from peekproof.files.tables import ROW, Column, Progress, Tables
 from peekproof.files.times import Times
-from peekproof.timing import to_micros
-from peekproof.units.event import Event
+from peekproof.timing import DAY, MICROSECOND
 
 _TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
 _CAUSES_LISTED = 20
-_TO_DAY_END = timedelta(days=1, microseconds=-1)
+_TO_DAY_END = DAY - 1
 
 _Cells = Sequence[Sequence[str]]
 
@@ -72,11 +70,10 @@ class TableEvents:
     def spool(self, samples: Samples | None) -> Spool:
         return Spool(made_ids=self._makes_ids, row_units=self._layout.by_row, samples=samples)
 
-    def read(self, on_progress: Progress) -> Iterator[Rows]:
+    def read(self, on_progress: Progress) -> Iterator[EventColumns]:
         layout = self._layout
         for lines, read in self._tables.read(self._columns(), on_progress):
             size = len(lines)
-            nothing = [None] * size
             values = {name: read["value", name] for name in layout.feeds}
             for name, feed in layout.feeds.items():
                 if feed.refunds:
@@ -84,29 +81,22 @@ class TableEvents:
                     values[name] = np.where(refunded, -np.abs(values[name]), values[name])
             for name in self._final.intersection(values):
                 self._empty[name] += int(np.isnan(values[name]).sum())
-            events = list(
-                map(
-                    Event,
-                    read.get("unit", range(self._count + 1, self._count + size + 1)),
-                    read.get("variant", nothing),
-                    _values_by_row(values, size),
-                    read.get("time", nothing),
-                    read.get("id", nothing),
-                    _by_row({name: read["segment", name] for name in layout.segments}),
-                )
-            )
+            read.setdefault("unit", range(self._count + 1, self._count + size + 1))
+            segments = {name: read["segment", name] for name in layout.segments}
+            events = EventColumns.of_table(lines, read, values, segments)
             self._count += size
-            variants = set(read.get("variant", ())) - {None}
+            variants = {form.variant for form in events.forms} - {None}
             self._exposes = self._exposes or bool(variants)
             if self._unseen:
                 self._unseen -= set(map(plain, set(read["event"])))
             for name, found in self._fed_by.items():
                 if len(found) < _CAUSES_LISTED:
                     found.update(compress(read.get("event", repeat("")), values[name] > 0))
-            self._advise_on_times(read.get("time", nothing))
+            if NO_TIME in events.times:
+                self._advise_on_times()
             self._finish(events)
-            if (rows := self._taken(Rows(lines, events), variants, read.get("event"))).events:
-                yield rows
+            if events := self._taken(events, read.get("event")):
+                yield events
         if self._count == self._skipped.total():
             cause = "that the options and the plan take" if self._count else "below its header"
             cause = "that `where` keeps" if self._tables.left_out else cause
@@ -119,9 +109,9 @@ class TableEvents:
                     "variants from the outcomes."
                 )
 
-    def _advise_on_times(self, times: Sequence[object]) -> None:
+    def _advise_on_times(self) -> None:
         is_windowed = any(metric.window != "none" for metric in self._design.metrics)
-        if is_windowed and not self.advice and None in times and (timely := self._timely):
+        if is_windowed and not self.advice and (timely := self._timely):
             self.advice = f" If {shown(timely)} holds times, name it in the option `time`."
 
     @property
@@ -170,13 +160,19 @@ class TableEvents:
 
         return pick
 
-    def _finish(self, events: list[Event]) -> None:
-        for event in events if self._makes_ids or self._options.whole_days else ():
-            if event.values and event.time:
-                if self._makes_ids:
-                    event.id = self._made_id(event.unit, to_micros(event.time), event.values)
-                if self._options.whole_days and not event.variant and is_midnight(event.time):
-                    event.time += _TO_DAY_END
+    def _finish(self, events: EventColumns) -> None:
+        if self._makes_ids:
+            rows = zip(
+                events.times.tolist(), values_by_row(events.values, len(events), None), strict=True
+            )
+            events.ids = [
+                self._made_id(unit, time, values) if values and time != NO_TIME else None
+                for unit, (time, values) in zip(events.units, rows, strict=True)
+            ]
+        moments: Any = events.moments
+        for row in events.dated_outcomes if self._options.whole_days else ():
+            events.times[row] += _TO_DAY_END
+            moments[row] += _TO_DAY_END * MICROSECOND
 
     def _made_id(self, unit: str | int, time: int, values: dict[str, Any]) -> str | None:
         """An id from what the row says, so that any file that holds the row gives it the same."""
@@ -184,17 +180,15 @@ class TableEvents:
         content = f"{unit}\0{time}\0{added!a}"
         return blake2b(content.encode(), digest_size=12).hexdigest() if added else None
 
-    def _taken(self, rows: Rows, variants: set[str], names: Sequence[str] | None) -> Rows:
+    def _taken(self, rows: EventColumns, names: Sequence[str] | None) -> EventColumns:
         """Without the rows of events that no metric reads, or of units outside the experiment."""
-        others, skips = variants.difference(self._design.variants), self._options.skip_others
-        kept = [
-            event.variant not in others if event.variant else event.values is not None
-            for event in rows.events
-        ]
-        if all(kept):
+        known, skips = self._design.variants, self._options.skip_others
+        taken = [form.variant in known if form.variant else bool(form.names) for form in rows.forms]
+        if all(taken):
             return rows
-        for at in (at for at, keep in enumerate(kept) if not keep):
-            variant, name = rows.events[at].variant, names[at] if names else ""
+        kept = rows.by_form(taken, np.bool_)
+        for at in np.flatnonzero(~kept).tolist():
+            variant, name = rows.forms[rows.form[at]].variant, names[at] if names else ""
             if skips or (name and not variant):
                 cause = str(variant or name)
                 is_listed = cause in self._skipped or len(self._skipped) < _CAUSES_LISTED
@@ -206,7 +200,7 @@ class TableEvents:
                 self.advice += (
                     f" If each is an outcome, set `values` to {self._layout.absent[0]}={ROW}."
                 )
-        return Rows(list(compress(rows.lines, kept)), list(compress(rows.events, kept)))
+        return rows.take(np.flatnonzero(kept))
 
     @property
     def unread(self) -> list[str]:
@@ -287,27 +281,3 @@ def _joined(
     if not positions:
         return lambda columns: [""] * len(columns[0])
     return lambda columns: list(map(join, *(columns[at] for at in positions)))
-
-
-def _values_by_row(values: dict[str, Any], size: int) -> list[dict[str, Any] | None]:
-    rows: list[dict[str, Any] | None] = [None] * size
-    for name, column in values.items():
-        filled = np.flatnonzero(~np.isnan(column))
-        for at, value in zip(filled.tolist(), column[filled].tolist(), strict=True):
-            if (row := rows[at]) is None:
-                rows[at] = {name: value}
-            else:
-                row[name] = value
-    return rows
-
-
-def _by_row(levels: dict[str, Sequence[str | None]]) -> Iterator[dict[str, Any] | None]:
-    if not levels:
-        return repeat(None)
-    rows = list(zip(*levels.values(), strict=True))
-    shared = {
-        row: {name: cell for name, cell in zip(levels, row, strict=True) if cell is not None}
-        or None
-        for row in set(rows)
-    }
-    return map(shared.__getitem__, rows)

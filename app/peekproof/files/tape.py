@@ -1,6 +1,6 @@
 """Holds and sorts more rows than fit in memory."""
 
-import marshal
+import pickle
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain
@@ -20,7 +20,7 @@ _FEWEST_BLOCKS = 20
 
 
 class Tape:
-    """Blocks of plain data. Past a size they go to a file with no name, which no crash leaves."""
+    """Blocks of any data. Past a size they go to a file with no name, which no crash leaves."""
 
     def __init__(self) -> None:
         self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
@@ -29,12 +29,12 @@ class Tape:
 
     def write(self, block: Any) -> int:
         """Gives the block's number. All writing comes before any reading."""
-        self._ends.append(self._ends[-1] + self._file.write(marshal.dumps(block)))
+        self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(block)))
         return len(self._ends) - 2
 
     def read(self, number: int) -> Any:
         self._file.seek(self._ends[number])
-        return marshal.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
+        return pickle.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
 
     def __iter__(self) -> Iterator[Any]:
         return map(self.read, range(len(self._ends) - 1))
@@ -44,6 +44,7 @@ class Part(NamedTuple):
     """Some rows, column by column: the whole numbers that they are sorted by, and the rest."""
 
     keys: Ints
+    numbers: Ints
     columns: Sequence[list[Any]]
 
     @property
@@ -51,7 +52,8 @@ class Part(NamedTuple):
         return len(self.keys[0])
 
     def cut(self, start: int, end: int | None) -> "Part":
-        return Part(self.keys[:, start:end], [column[start:end] for column in self.columns])
+        columns = [column[start:end] for column in self.columns]
+        return Part(self.keys[:, start:end], self.numbers[:, start:end], columns)
 
 
 class Sorter:
@@ -66,8 +68,12 @@ class Sorter:
         self._runs = self._stored = self.count = 0
         self.close = self._tape.close
 
-    def add(self, keys: Sequence[ArrayLike], *columns: list[Any]) -> None:
-        if (part := Part(np.array(keys, np.int64), columns)).size:
+    def add(
+        self, keys: Sequence[ArrayLike], *columns: list[Any], numbers: Sequence[Ints] = ()
+    ) -> None:
+        """Columns of whole `numbers` are far quicker than others."""
+        table = np.array([*keys, *numbers], np.int64)
+        if (part := Part(table[: len(keys)], table[len(keys) :], columns)).size:
             self._held.append(part)
             self.count += part.size
         if self.count - self._stored >= _RUN:
@@ -81,7 +87,7 @@ class Sorter:
         # Up to a block of each run is left over, and sorted again.
         group = max(self._runs, _FEWEST_BLOCKS)
         for end in range(group, len(firsts) + group, group):
-            part = _sorted([*rest, *(self._block(*first) for first in firsts[end - group : end])])
+            part = _sorted([*rest, *(self._block(n) for _, n in firsts[end - group : end])])
             ready = part.size
             if end < len(firsts):
                 ready = bisect_left(part.keys.T, firsts[end][0], key=np.ndarray.tolist)
@@ -91,14 +97,14 @@ class Sorter:
     def _store_run(self) -> None:
         run, self._held = _sorted(self._held), []
         for start in range(0, run.size, _BLOCK):
-            keys, columns = run.cut(start, start + _BLOCK)
-            number = self._tape.write((keys.tobytes(), msgpack.encode(columns)))
+            keys, numbers, columns = run.cut(start, start + _BLOCK)
+            number = self._tape.write((keys, numbers, msgpack.encode(columns)))
             self._firsts.append((keys[:, 0].tolist(), number))
         self._runs, self._stored = self._runs + 1, self.count
 
-    def _block(self, least: list[int], number: int) -> Part:
-        keys, columns = self._tape.read(number)
-        return Part(np.frombuffer(keys, np.int64).reshape(len(least), -1), self._decode(columns))
+    def _block(self, number: int) -> Part:
+        keys, numbers, columns = self._tape.read(number)
+        return Part(keys, numbers, self._decode(columns))
 
 
 def _sorted(parts: Sequence[Part]) -> Part:
@@ -106,4 +112,5 @@ def _sorted(parts: Sequence[Part]) -> Part:
     order = np.lexsort(keys[::-1])
     columns = zip(*(part.columns for part in parts), strict=True)
     cells = (np.fromiter(chain.from_iterable(pieces), object, len(order)) for pieces in columns)
-    return Part(keys[:, order], [column[order].tolist() for column in cells])
+    numbers = np.concatenate([part.numbers for part in parts], axis=1).take(order, axis=1)
+    return Part(keys[:, order], numbers, [column[order].tolist() for column in cells])

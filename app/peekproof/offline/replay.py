@@ -54,7 +54,7 @@ def replay(
 ) -> Replay:
     """Windows close if they end by `through`, which is by default the time of the last event."""
     registration, plan, rule = freeze(registration)
-    with checked_file(data, registration, columns, _LATEST, on_progress, for_batches=True) as file:
+    with checked_file(data, registration, columns, _LATEST, on_progress) as file:
         spool = file.spool
         start, end = _period(spool, registration, through)
         span = end - start
@@ -95,7 +95,7 @@ def _in_steps(batches: Iterable[Batch], step: int) -> Iterator[Batch]:
 
 
 def _period(spool: Spool, registration: Registration, through: datetime | None) -> tuple[int, int]:
-    if spool.period is None:
+    if not spool.period:
         if registration.least_span(timed=False) or through:
             raise InvalidInputError(
                 "`min_duration` and `through` need the events' times: set the option `time`."

@@ -90,9 +90,7 @@ def _read_file(
         raise too_many_rows(MAX_CSV_ROWS)
     now = wall_clock()
     upload = File(body, limit=_UNPACKED_BYTES)
-    with checked_file(
-        upload, experiment.registration, columns, now, max_rows=MAX_CSV_ROWS, for_batches=True
-    ) as file:
+    with checked_file(upload, experiment.registration, columns, now, max_rows=MAX_CSV_ROWS) as file:
         batches = file.spool.batches(experiment.intake, now)
         packed = [msgpack.encode((batch.keys, batch.entries)) for batch in batches]
         return packed, file.warnings, file.unread
