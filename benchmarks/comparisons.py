@@ -99,6 +99,8 @@ SCENARIOS: list[tuple[str, Callable[[], Sequence[Any]], dict[str, Any]]] = [
     ("4% failures, 300 items, 3 entries", lambda: failing(300, 0.04, others=1), {}),
     ("2% failures, 100 items, noisy gains", lambda: failing(100, 0.02, noise=0.02), {}),
     ("the same, with `range`", lambda: failing(100, 0.02, noise=0.02), {"range": [0, 1]}),
+    ("2% failures out of 100, 100 items", lambda: [100 * x for x in failing(100, 0.02)], {}),
+    ("the same, noisy gains", lambda: [100 * x for x in failing(100, 0.02, noise=0.02)], {}),
     ("15 clusters of 1 to 43 items", clustered, {"clusters": PASSAGES.tolist()}),
 ]
 

@@ -38,6 +38,8 @@ BY_NAME = {cell.name: cell for cell in CELLS}
         ("p-value/3-plans", 400),
         ("power/mean", 600),
         ("scores/failures-2.0%-100", 300),
+        ("scores/failures-out-of-100-100", 750),
+        ("scores/long-tail-30", 1000),
         ("power/accuracy-paired", 400),
     ],
 )

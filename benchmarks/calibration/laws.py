@@ -99,7 +99,7 @@ def paired_rates(control: float, lost: float, gained: float) -> Law:
 
 def paired_means(difference: Draw, shift: float = 0, scale: float = 1) -> Law:
     def law(rng: Generator, variant: Ints) -> Floats:
-        control = 10 + rng.standard_normal(len(variant))
+        control = rng.standard_normal(len(variant))
         return np.column_stack([control, control + scale * difference(rng, len(variant)) + shift])
 
     return law

@@ -203,6 +203,16 @@ def rare_failures(gain: float, chance: float = 0.02) -> Law:
     return scores(draw)
 
 
+def out_of(top: float, law: Law) -> Law:
+    return lambda rng, variant: top * law(rng, variant)
+
+
+def long_tail(sigma: float) -> Law:
+    """Equal means, but the new model is usually lower, and now and then far higher."""
+    mean = np.exp(sigma**2 / 2)
+    return scores(lambda rng, n: (mean * rng.uniform(0.9, 1.1, n), rng.lognormal(0, sigma, n)))
+
+
 def judge(gain: float) -> Law:
     """Five levels from 0 to 1. Both models meet the same difficulty in an item."""
 
@@ -216,8 +226,10 @@ def judge(gain: float) -> Law:
 def paired(name: str, law: Law, gain: float) -> Cell:
     """Its planning figures are those of a large sample."""
     old, new = law(np.random.default_rng(0), np.zeros(400_000, np.int64)).T
-    figures = {"baseline": old.mean(), "sd": (new - old).std() / 2**0.5, "mde": {"absolute": gain}}
-    plan = design({"type": "mean", **figures}, design="paired")
+    spread = np.cov(old, new)
+    variance = spread.trace() / 2
+    figures = {"baseline": old.mean(), "sd": variance**0.5, "correlation": spread[0, 1] / variance}
+    plan = design({"type": "mean", "mde": {"absolute": gain}, **figures}, design="paired")
     return Cell(f"scores/{name}", plan, until_advised(law), planned=True)
 
 
@@ -256,14 +268,23 @@ CELLS = [
         )
         for chance, size in ((0.02, 100), (0.02, 300), (0.005, 300), (0.1, 100))
     ),
-    Cell(
-        "limit/failures-out-of-100",
-        design(SCORE, design="paired", sample_size=100),
-        no_effect(lambda rng, variant: 100 * rare_failures(0)(rng, variant)),
-        share=0.1,
+    *(
+        Cell(
+            f"scores/{name}-{size}",
+            design(SCORE, design="paired", sample_size=size),
+            no_effect(law),
+            share=0.2,
+        )
+        for name, law in (
+            ("failures-out-of-100", out_of(100, rare_failures(0))),
+            ("long-tail", long_tail(1.5)),
+            ("slight-tail", long_tail(0.5)),
+        )
+        for size in (30, 100, 300)
     ),
     Cell("scores/judge", design(SCORE, design="paired", sample_size=300), no_effect(judge(0))),
     paired("power-rare-failures", rare_failures(0.025), 0.025),
     paired("power-judge", judge(0.05), 0.05),
+    paired("power-out-of-100", out_of(100, rare_failures(0.025)), 2.5),
     ratio_power(0.15),
 ]

@@ -23,6 +23,33 @@ def test_small_gains_and_rare_failures_make_no_winner(rows, rate, others):
     assert sum(result.verdict == "better" for result in results) <= 5
 
 
+@pytest.mark.parametrize("scale", [1, 100])
+def test_nor_do_noisy_gains_on_any_scale(scale):
+    random = np.random.default_rng(3)
+    draws = (np.array(failing(100, 0.02, noise=0.02, source=random)) for _ in range(150))
+    results = [ask(*scale * scores) for scores in draws]
+    assert sum(result.p_value < 0.05 for result in results) > 10
+    assert sum(result.verdict == "better" for result in results) <= 3
+
+
+def test_a_withheld_verdict_keeps_its_p_value_and_says_what_would_settle_it():
+    random = np.random.default_rng(0)
+
+    def draw(n):
+        old = random.uniform(30, 70, n)
+        return old, old + 1 + 2 * stats.zscore(random.normal(size=n))
+
+    old, new = draw(100)
+    result = ask(old, new, mde={"absolute": 0.1})
+    assert (result.verdict, result.exceeds_mde) == ("inconclusive", None)
+    assert result.p_value == approx(stats.ttest_rel(new, old).pvalue)
+    assert "outright failure" in result.summary
+    assert ask(*draw(result.units_to_settle)).verdict == "better"
+    assert ask(*draw(result.units_to_settle * 2 // 3)).verdict == "inconclusive"
+    assert ask(old, new, test="paired_t").verdict == "better"
+    assert ask(new, old, direction="decrease").verdict == "better"
+
+
 def test_ranks_are_for_data_sets_or_on_request():
     scores = failing(300, 0.04, 1, source=np.random.default_rng(4))
     assert ask(*scores, rows="datasets").test == ask(*scores, test="friedman").test == "friedman"

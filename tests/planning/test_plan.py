@@ -250,7 +250,12 @@ def test_the_monitor_ends_as_the_plan_foresees(method):
     assert units / runs == pytest.approx(plan.expected_sample_size.at_mde, rel=0.05)
 
 
-def test_a_paired_score_on_another_scale_is_asked_for_its_range():
-    score = mean(baseline=80, sd=10, correlation=0.7)
-    assert "range as the `cap`" in plan_of(score, design="paired").warnings[0]
-    assert not plan_of(score | {"cap": [0, 100]}, design="paired").warnings
+def test_a_paired_score_on_another_scale_is_planned_to_outweigh_a_failure():
+    def size(**fields):
+        score = mean(sd=10, correlation=0.9, mde={"absolute": 1}, **fields)
+        return plan_of(score, design="paired").sample_size
+
+    assert size(baseline=80) == pytest.approx(size(baseline=80, cap=[0, 100]), rel=0.02)
+    assert size(baseline=80) > 1.5 * size(baseline=80, direction="decrease")
+    unscaled = mean(baseline=None, sd=10, correlation=0.7, mde={"absolute": 1})
+    assert "its `baseline`" in plan_of(unscaled, design="paired").warnings[0]

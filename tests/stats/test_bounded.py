@@ -12,10 +12,11 @@ from tests.live import REVENUE, plan
 OLD, NEW = np.random.default_rng(0).beta([[4], [5]], 3, (2, 80))
 
 
-def evidence():
+def evidence(doubtful=False):
     sums = accumulate(np.zeros(10), np.column_stack([OLD, NEW - OLD]), 3)
     sample = Moments(np.zeros(2), sums[:, -1:])
-    return BoundedPairs(sample, (0, 1), np.ones(1, bool), Studentized(means.paired(sample), 5))
+    unbounded = Studentized(means.paired(sample), 5)
+    return BoundedPairs(sample, (0, 0.2 if doubtful else 1), np.ones(1, bool), unbounded, doubtful)
 
 
 def self_normalised(gaps):
@@ -30,20 +31,27 @@ def test_z_is_that_of_the_pairs_and_the_worst_one(size, worst):
     assert evidence().z_lift(size)[0] == pytest.approx(self_normalised(new - old * (1 + size)))
 
 
+@pytest.mark.parametrize("doubtful", [False, True])
 @pytest.mark.parametrize("z", [-3, 2])
-def test_the_bounds_invert_the_test(z):
-    pairs = evidence()
+def test_the_bounds_invert_the_test(z, doubtful):
+    pairs = evidence(doubtful)
     assert pairs.z(pairs.difference_at(-1, z))[0] == pytest.approx(z)
     assert pairs.z_lift(pairs.lift_at(-1, z))[0] == pytest.approx(z)
 
 
 @pytest.mark.parametrize(
-    ("scale", "cap", "verdict"),
-    [(1, None, "inconclusive"), (100, [0, 100], "inconclusive"), (100, None, "better")],
+    ("scale", "cap", "gain", "verdict"),
+    [
+        (1, None, 0.02, "inconclusive"),
+        (100, [0, 100], 0.02, "inconclusive"),
+        (100, None, 0.02, "inconclusive"),
+        (1e6, None, 0.02, "inconclusive"),
+        (100, None, 0.1, "better"),
+    ],
 )
-def test_small_gains_do_not_outweigh_a_failure_that_may_yet_come(scale, cap, verdict):
+def test_small_gains_do_not_outweigh_a_failure_that_may_yet_come(scale, cap, gain, verdict):
     test = peekproof.Experiment(plan(REVENUE | {"cap": cap}, design="paired", sample_size=80))
-    gains = np.random.default_rng(1).uniform(0, 0.02, len(OLD))
+    gains = np.random.default_rng(1).uniform(0, gain, len(OLD))
     test.send(
         [
             {"unit": unit, "variant": variant, "values": {"revenue": float(score * scale)}}

@@ -29,6 +29,7 @@ _FITTING: dict[ComparisonDesign, tuple[TestName, ...]] = {
     "cross_validation": ("corrected_resampled_t",),
     "independent": ("two_proportion_z", "welch_t", "skew_corrected_t", "permutation"),
 }
+_BLIND_TO_FAILURES = ("paired_t", "skew_corrected_t", "permutation")
 _ENOUGH_FOR_T = 30
 _ENOUGH_FOR_SKEW = 6
 _SKEWED = 0.75
@@ -39,6 +40,8 @@ class Choice(NamedTuple):
     test: TestName
     pair_test: TestName | Literal["nemenyi"]
     why: str
+    failure: float | None = None
+    """The outright failure that a verdict must withstand, where the test allows for none."""
 
 
 def choose(sample: ScoreSample) -> Choice:
@@ -58,7 +61,8 @@ def choose(sample: ScoreSample) -> Choice:
     _check_size(sample, pair_test)
     if len(sample.names) > 2:
         why += f" Each pair is tested by {pair_test}, with Holm's correction for their number."
-    return Choice(test, pair_test, why)
+    assumes = request.test == "auto" and test in _BLIND_TO_FAILURES and _has_many_items(sample)
+    return Choice(test, pair_test, why, sample.failure if assumes else None)
 
 
 def _automatic(sample: ScoreSample) -> tuple[TestName, str]:
@@ -139,7 +143,7 @@ def _for_pairs(sample: ScoreSample) -> tuple[TestName, str]:
         few = few or len(moved) < _ENOUGH_FOR_T or not variance(gaps)
         leaning = int(max((moved > 0).sum(), (moved < 0).sum()))
         one_way = one_way or leaning > _ONE_WAY * max(len(moved), _ENOUGH_FOR_T - 1)
-    if sample.request.range or _can_fail_outright(sample, lopsided or one_way):
+    if sample.request.range or _can_fail_outright(sample, lopsided, one_way):
         return "worst_case_z", (
             "The scores are bounded, and a rare outright failure could outweigh many small gains, "
             "so the mean difference is tested with one worst-case pair added."
@@ -164,14 +168,24 @@ def _for_pairs(sample: ScoreSample) -> tuple[TestName, str]:
     )
 
 
-def _can_fail_outright(sample: ScoreSample, uneven: bool) -> bool:
-    """For items scored from 0 to 1: some reach an end of that range, or the gaps are `uneven`.
+def _can_fail_outright(sample: ScoreSample, lopsided: bool, one_way: bool) -> bool:
+    """For items scored from 0 to 1: some reach an end of that range, or the gaps are uneven.
 
     Nearly all gaps go one way under no true difference only if the rest are rare and large.
+    On another scale: the gaps are lopsided, and no long tail of high scores explains it.
     """
-    if not sample.reach or sample.request.rows != "items" or sample.rows < _ENOUGH_FOR_T:
+    if not (sample.failure and _has_many_items(sample)):
         return False
-    return uneven or any(x.min() == 0 or x.max() == 1 for x in sample.scores.values())
+    scores = sample.scores.values()
+    if not sample.reach:
+        return lopsided and all(skewness(x) <= _SKEWED for x in scores)
+    return lopsided or one_way or any(x.min() == 0 or x.max() == 1 for x in scores)
+
+
+def _has_many_items(sample: ScoreSample) -> bool:
+    """Fewer rows are more often whole runs, and could outweigh no failure."""
+    request = sample.request
+    return request.design == "paired" and request.rows == "items" and sample.rows >= _ENOUGH_FOR_T
 
 
 def _is_lopsided(gaps: Floats) -> bool:
@@ -189,8 +203,8 @@ def _check_fit(sample: ScoreSample, test: TestName) -> None:
         raise InvalidInputError("Clusters need clustered_t, and it needs them. Use auto.")
     if sample.clusters and design != "cross_validation":
         return
-    if test == "worst_case_z" and not sample.reach:
-        raise InvalidInputError("worst_case_z needs scores from 0 to 1, or their `range`.")
+    if test == "worst_case_z" and not sample.failure:
+        raise InvalidInputError("worst_case_z needs the `range` of these scores.")
     if test not in _FITTING[design]:
         raise InvalidInputError(
             f"{test} does not fit the {design} design, where its p-value would be wrong. "

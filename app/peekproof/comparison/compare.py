@@ -49,7 +49,7 @@ def compare(
         for a, b in combinations(names, 2)
     }
     measure = _measure(sample, choice)
-    pairs = _judge(sample, findings, measure)
+    pairs = _judge(sample, findings, measure, choice.failure)
     lead = max(
         pairs[: len(names) - 1],
         key=lambda pair: (
@@ -110,8 +110,8 @@ def _test(sample: ScoreSample, choice: Choice, a: str, b: str) -> Finding:
             return skewed.paired_skew_corrected_t(sample.scores[a], sample.scores[b])
         case "skew_corrected_t":
             return skewed.independent_skew_corrected_t(sample.scores[a], sample.scores[b])
-        case "worst_case_z" if sample.reach:
-            return means.worst_case_test(sample.scores[a], sample.scores[b], sample.reach)
+        case "worst_case_z" if sample.failure:
+            return means.worst_case_test(sample.scores[a], sample.scores[b], sample.failure)
         case "clustered_t" if sample.clusters:
             clusters = sample.clusters[a], sample.clusters[b]
             return means.clustered_t(sample.scores[a], sample.scores[b], clusters)
@@ -149,7 +149,10 @@ def _sign(request: ComparisonRequest, measure: Measure) -> int:
 
 
 def _judge(
-    sample: ScoreSample, findings: dict[tuple[str, str], Finding], measure: Measure
+    sample: ScoreSample,
+    findings: dict[tuple[str, str], Finding],
+    measure: Measure,
+    failure: float | None,
 ) -> list[Pair]:
     alpha, sign = sample.request.alpha, _sign(sample.request, measure)
     p_values = [1.0 if each.p_value is None else each.p_value for each in findings.values()]
@@ -159,11 +162,16 @@ def _judge(
     pairs = []
     for ((a, b), finding), p_value, level in zip(findings.items(), p_values, levels, strict=True):
         lower, upper = finding.interval(level)
-        least, most = sorted((sign * lower, sign * upper))
+        found, bounds = p_value < alpha, (lower, upper)
+        if found and failure:
+            careful = means.worst_case_test(sample.scores[a], sample.scores[b], failure)
+            if not (found := (careful.p_value or 0) < level):
+                bounds = careful.interval(level)
+        least, most = sorted(sign * bound for bound in bounds)
         mde = summary.least_gain(sample, a, measure)
         exceeds = None if mde is None or least < mde <= most else least >= mde
         verdict: PairVerdict = "futile" if exceeds is False else "inconclusive"
-        if p_value < alpha:
+        if found:
             verdict = "better" if least + most > 0 else "worse"
         difference = Difference(
             estimate=finding.estimate,

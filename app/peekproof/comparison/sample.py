@@ -12,6 +12,7 @@ from peekproof.errors import Fault, InvalidInputError
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.classical.rates import Rate
 from peekproof.stats.classical.rounding import NOISE, mean
+from peekproof.stats.worst_case import high_score
 
 
 class ScoreSample:
@@ -52,6 +53,14 @@ class ScoreSample:
         if self.request.range:
             return self.request.range[1] - self.request.range[0]
         return 1 if all(x.min() >= 0 and x.max() <= 1 for x in self.scores.values()) else None
+
+    @cached_property
+    def failure(self) -> float | None:
+        """What an outright failure on one item would cost, if the scores suggest a size."""
+        scores = self.scores.values()
+        if self.reach or self.request.sign < 0 or any(x.min() < 0 for x in scores):
+            return self.reach
+        return max(high_score(mean(x), float(x.std())) for x in scores)
 
     def gaps(self, a: str, b: str) -> Floats:
         """Paired differences, of which those that are rounding alone are zero."""

@@ -1,16 +1,21 @@
 """A comparison in plain words."""
 
+from bisect import bisect_left
 from itertools import count
 from math import ceil, comb, floor, log10, sqrt
 from statistics import NormalDist, harmonic_mean
 from typing import NamedTuple
 
+import numpy as np
+
 from peekproof.comparison.reply import Measure, Pair
 from peekproof.comparison.request import TestName
 from peekproof.comparison.sample import ScoreSample
+from peekproof.stats.arrays import Floats
 from peekproof.stats.classical.finding import Finding
 from peekproof.stats.classical.means import paired_t, worst_case_test
 from peekproof.stats.classical.rounding import skewness
+from peekproof.stats.worst_case import worst_case_z
 
 _POWER = 0.8
 _UNITS: dict[Measure, str] = {
@@ -65,7 +70,14 @@ def describe(
         ]
     else:
         span = f"{amount(difference.lower, measure)} to {amount(difference.upper, measure)}"
-        if lead.verdict in ("better", "worse"):
+        if _is_withheld(sample, lead):
+            sentences = [
+                f"No verdict yet: on these items {lead.b} differs from {lead.a} by {estimate} "
+                f"({_percent(difference.confidence)} interval {span}, {p_value}), but that is too "
+                "little to outweigh a rare outright failure that they may have missed. If a score "
+                "cannot fall far, give its `range`, or set `test` to paired_t."
+            ]
+        elif lead.verdict in ("better", "worse"):
             sentences = [
                 f"{lead.b} is {lead.verdict} than {lead.a}: {estimate} "
                 f"({_percent(difference.confidence)} interval {span}, {p_value})."
@@ -81,6 +93,12 @@ def describe(
     if len(pairs) > 1:
         sentences.append(_others(pairs, lead))
     return " ".join(filter(None, sentences))
+
+
+def _is_withheld(sample: ScoreSample, pair: Pair) -> bool:
+    """Whether its test finds a difference that one outright failure would undo."""
+    found = pair.p_value is not None and pair.p_value < sample.request.alpha
+    return found and pair.verdict not in ("better", "worse")
 
 
 def describe_friedman(p_value: float, alpha: float) -> str:
@@ -131,6 +149,8 @@ def sizing(sample: ScoreSample, lead: Pair, measure: Measure, finding: Finding) 
         return Sizing(f"{obstacle[0].upper()}{obstacle[1:]}. Score more, and more varied, items.")
     difference = lead.difference
     level = 1 - difference.confidence
+    if sample.failure and _is_withheld(sample, lead):
+        return _to_outweigh(sample.gaps(lead.a, lead.b), sample.failure, level)
     sweep = _clean_sweep(level, sample.request.design == "paired")
     if difference.lower is None or difference.upper is None:
         if not finding.exact:
@@ -161,6 +181,20 @@ def sizing(sample: ScoreSample, lead: Pair, measure: Measure, finding: Finding) 
     units = _round_up(factor * harmonic_mean([sample.entries[lead.a].n, sample.entries[lead.b].n]))
     units = max(units, sweep)
     return Sizing(f"It would take about {units:,} scores of each to {aim}.", units)
+
+
+def _to_outweigh(gaps: Floats, failure: float, level: float) -> Sizing:
+    gap, sd, normal = abs(float(gaps.mean())), float(gaps.std()), NormalDist()
+
+    def is_enough(n: int) -> bool:
+        total = n * gap - normal.inv_cdf(_POWER) * sd * sqrt(n)
+        z = worst_case_z(np.array(total), np.array(n * (gap * gap + sd * sd)), failure)
+        return bool(z >= -normal.inv_cdf(level / 2))
+
+    units = _round_up(bisect_left(range(2**62), True, len(gaps) + 1, key=is_enough))
+    return Sizing(
+        f"It would take about {units:,} scores of each to outweigh such a failure.", units
+    )
 
 
 def _clean_sweep(level: float, paired: bool) -> int:
@@ -201,14 +235,14 @@ def cautions(sample: ScoreSample, lead: Pair, measure: Measure, test: TestName) 
 def _on_rare_failures(sample: ScoreSample, lead: Pair, test: TestName) -> list[str]:
     """Says so where the verdict hangs on whether a score can fall far."""
     request, scores = sample.request, (sample.scores[lead.a], sample.scores[lead.b])
-    if not sample.reach or request.range or request.rows != "items" or request.test != "auto":
+    if not sample.failure or request.range or request.rows != "items" or request.test != "auto":
         return []
     level = 1 - lead.difference.confidence
     if lead.verdict in ("better", "worse"):
-        if (worst_case_test(*scores, sample.reach).p_value or 0) >= level:
+        if (worst_case_test(*scores, sample.failure).p_value or 0) >= level:
             return [
                 "One item on which the leader failed outright would undo this verdict. If a score "
-                "can drop to 0, set `range` to 0 and 1."
+                "can drop to 0, give its `range`."
             ]
     elif test == "worst_case_z" and (plain := paired_t(*scores).p_value) and plain < level:
         return [

@@ -258,6 +258,11 @@ class Metric(Strict):
         return self.limits if isfinite(sum(self.limits)) else (0.0, 1.0)
 
     @property
+    def may_fall_to_zero(self) -> bool:
+        """Whether a paired score's range is not given, and 0 would be a failure."""
+        return self.sign > 0 and not isfinite(sum(self.limits))
+
+    @property
     def window_micros(self) -> int | None:
         return None if self.window == "none" else duration_micros(self.window)
 

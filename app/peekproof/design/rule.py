@@ -142,6 +142,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether paired scores within a range are tested with a worst-case pair added."""
         return self.version >= 3
 
+    @property
+    def infers_ceilings(self) -> bool:
+        """Whether so are those above 1 with no range, as long as none is negative."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

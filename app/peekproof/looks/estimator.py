@@ -1,19 +1,20 @@
 """A class for each metric type in each design: which sums it keeps, and what evidence they give."""
 
 from collections.abc import Iterator, Sequence
-from math import nan
+from math import inf, nan
 from typing import NamedTuple
 
 import numpy as np
 
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
+from peekproof.design.rule import Rule
 from peekproof.looks.bounds import finite
 from peekproof.looks.results import Figures, Observed
 from peekproof.looks.state import Sample
 from peekproof.stats import means
-from peekproof.stats.arrays import Floats, Ints
-from peekproof.stats.bounded import BoundedPairs
+from peekproof.stats.arrays import Bools, Floats, Ints
+from peekproof.stats.bounded import BoundedPairs, extent
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments, accumulate, monomials
 from peekproof.stats.rates import PairedRates, Rates
@@ -246,18 +247,24 @@ class PairedMean(_Paired):
 
 
 class PairedScore(PairedMean):
-    """Scores that may be bounded. One more sum counts the pairs that were out of range."""
+    """Scores that may be bounded. For each of `_ranges`, a last sum counts the pairs outside it."""
+
+    @property
+    def _ranges(self) -> list[tuple[float, float]]:
+        return [self.metric.score_range]
 
     def empty(self) -> Sample:
-        return [*super().empty(), 0.0]
+        return super().empty() + [0.0] * len(self._ranges)
 
     def extend(self, samples: list[Sample], rows: Outcomes, length: int) -> list[RunningSample]:
-        running = super().extend([sample[:-1] for sample in samples], rows, length)
-        low, high = self.metric.score_range
-        strays = ((rows.values < low) | (rows.values > high)).any(axis=1)
-        count = np.append(samples[0][-1], strays).cumsum()
+        ranges, scores = self._ranges, rows.values
+        running = super().extend([sample[: -len(ranges)] for sample in samples], rows, length)
+        counts = [
+            np.append(before, ((scores < low) | (scores > high)).any(axis=1)).cumsum()
+            for before, (low, high) in zip(samples[0][-len(ranges) :], ranges, strict=True)
+        ]
         return [
-            RunningSample(Moments(moments.shift, np.vstack([moments.sums, count])), column)
+            RunningSample(Moments(moments.shift, np.vstack([moments.sums, *counts])), column)
             for moments, column in running
         ]
 
@@ -265,7 +272,25 @@ class PairedScore(PairedMean):
         within, unbounded = samples[0].sums[-1] == 0, super().evidence(samples)
         if not within.any():
             return unbounded
-        return BoundedPairs(samples[0], self.metric.score_range, within, unbounded)
+        return self._bounded(samples[0], within, unbounded)
+
+    def _bounded(self, sample: Moments, within: Bools, unbounded: Evidence) -> Evidence:
+        return BoundedPairs(sample, self.metric.score_range, within, unbounded)
+
+
+class PairedUnscaledScore(PairedScore):
+    """Scores that can fall to 0. Once one is above 1, their ceiling is taken from the sample."""
+
+    @property
+    def _ranges(self) -> list[tuple[float, float]]:
+        return [(0, 1), (0, inf)]
+
+    def _bounded(self, sample: Moments, within: Bools, unbounded: Evidence) -> Evidence:
+        if not (above := sample.sums[-2] > 0).any():
+            return super()._bounded(sample, within, unbounded)
+        high, tailed = extent(sample)
+        scores = 0, np.where(above, high, 1)
+        return BoundedPairs(sample, scores, within, unbounded, above & tailed)
 
 
 _RATES: dict[str, type[Estimator]] = {
@@ -277,11 +302,12 @@ _MEANS = {"independent": IndependentMean, "paired": PairedMean, "totals": Summar
 
 
 def estimator_of(
-    registration: Registration, metric: Metric, sample_size: int, *, bounded: bool = False
+    registration: Registration, metric: Metric, sample_size: int, rule: Rule | None = None
 ) -> Estimator:
-    """`bounded` says whether paired scores are tested within their range."""
-    if bounded and registration.paired and not metric.is_rate:
-        return PairedScore(registration, metric, sample_size)
+    """The `rule` says whether paired scores are tested within a range. With none, they are not."""
+    if rule and rule.bounds_scores and registration.paired and not metric.is_rate:
+        unscaled = rule.infers_ceilings and metric.may_fall_to_zero
+        return (PairedUnscaledScore if unscaled else PairedScore)(registration, metric, sample_size)
     if registration.kind == "totals" and len(metric.outcomes) + metric.adjusters.columns > 1:
         return IndependentMean(registration, metric, sample_size)
     kinds = _RATES if metric.is_rate else _MEANS

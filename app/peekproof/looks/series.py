@@ -48,9 +48,7 @@ class Series:
         estimator: Estimator | None = None,
     ) -> None:
         self.metric, self._rule = metric, rule
-        self.estimator = estimator or estimator_of(
-            registration, metric, rule.sample_size, bounded=rule.bounds_scores
-        )
+        self.estimator = estimator or estimator_of(registration, metric, rule.sample_size, rule)
         treatments = registration.variants[1:]
         self.pauses: Pauses = {}
         self._treatments = range(1, len(treatments) + 1)

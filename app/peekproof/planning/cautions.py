@@ -60,10 +60,10 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"{metric.key!r} has no `correlation`, so the plan counts on no gain from "
                 f"{'pairing' if design.paired else 'its covariate'} and may be larger than needed."
             )
-        if design.paired and _lacks_its_range(metric):
+        if design.paired and _lacks_its_scale(metric):
             found.append(
-                f"If {metric.key!r} is a score that can fail outright, give its range as the "
-                "`cap`, such as [0, 100]. Otherwise small gains may win before a failure is met."
+                f"Give {metric.key!r} its `baseline`, or its range as the `cap`. A win must "
+                "outweigh a score that falls to 0, so the plan may be too small without one."
             )
         if metric.margin and signal.size >= _room_for_harm(metric):
             found.append(
@@ -93,9 +93,9 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
     return found
 
 
-def _lacks_its_range(metric: Metric) -> bool:
-    """Only scores from 0 to 1 are taken for bounded without one."""
-    return metric.sign > 0 and not metric.cap and (metric.baseline or 0) > 1
+def _lacks_its_scale(metric: Metric) -> bool:
+    """Scores that vary this much cannot lie between 0 and 1."""
+    return metric.may_fall_to_zero and metric.baseline is None and (metric.sd or 0) > 0.5
 
 
 def _room_for_harm(metric: Metric) -> float:

@@ -14,7 +14,7 @@ from peekproof.stats.evidence import Evidence
 from peekproof.stats.quantiles import expected_z, lognormal_quantile_sd
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.sample_size import two_means, two_rates
-from peekproof.stats.worst_case import worst_case_z
+from peekproof.stats.worst_case import high_score, worst_case_z
 
 # Past this z nothing about a plan changes, and the integration would lose its precision.
 _CERTAIN = 1e6
@@ -50,7 +50,7 @@ class Signal:
     def of(metric: Metric, design: Design) -> "Signal":
         control, *treatments = design.shares
         if design.paired:
-            scores = _BoundedSignal if _may_be_bounded(metric) else _PairedSignal
+            scores = _BoundedSignal if _reach(metric) else _PairedSignal
             signal: Signal = (_PairedRateSignal if metric.is_rate else scores)(metric, (1.0, 1.0))
         else:
             amounts = _QuantileSignal if metric.kind.sketched else Signal
@@ -220,11 +220,15 @@ class _PairedSignal(Signal):
         return (n0 - 1) / _PAIRED_COST, 0.0
 
 
-def _may_be_bounded(metric: Metric) -> bool:
-    (low, high), baseline = metric.score_range, metric.baseline
-    capped = isfinite(sum(metric.limits))
+def _reach(metric: Metric, gain: float = 0.0) -> float:
+    """How far the worst-case pair of scores is expected to differ; 0 if there will be none."""
+    (low, high), baseline, sd = metric.score_range, metric.baseline, metric.sd or 0.0
     inside = baseline is None or low <= baseline <= high
-    return capped or (inside and (metric.sd or 0) <= (high - low) / 2)
+    if isfinite(sum(metric.limits)) or (inside and sd <= (high - low) / 2):
+        return high - low
+    if metric.may_fall_to_zero and baseline and baseline > 0:
+        return high_score(baseline + gain, sd)
+    return 0.0
 
 
 class _BoundedSignal(_PairedSignal):
@@ -233,16 +237,16 @@ class _BoundedSignal(_PairedSignal):
     def drift(self, units: float, gains: Floats, critical: float, margin: bool = False) -> Floats:
         z = self._z(units, gains, -1 if margin else 0)
         # The added pair is no matter of chance, so z varies less than a normal one.
-        (low, high), spread = self.metric.score_range, units * self.se(1.0) ** 2
-        sd = max(sqrt(spread / (spread + (high - low) ** 2)), _LEAST_SD)
+        spread = units * self.se(1.0) ** 2
+        sd = max(sqrt(spread / (spread + _reach(self.metric, self.size) ** 2)), _LEAST_SD)
         return np.asarray(
             np.clip(z + np.maximum(z - critical, 0) * (1 / sd - 1), -_CERTAIN, _CERTAIN)
         )
 
     def _z(self, units: float, gains: Floats, side: int) -> Floats:
-        mean, (low, high) = gains - side * self.size, self.metric.score_range
+        mean, reach = gains - side * self.size, _reach(self.metric, self.size * (side >= 0))
         sd = self.se(1.0, self.size * (side >= 0))
-        return worst_case_z(units * mean, units * (sd * sd + mean * mean), high - low)
+        return worst_case_z(units * mean, units * (sd * sd + mean * mean), reach)
 
     def _efficiency(self, units: float, critical: float) -> float:
         return 1.0

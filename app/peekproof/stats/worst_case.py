@@ -1,8 +1,18 @@
 """The mean of paired differences that are bounded, when a large one may be too rare to be seen."""
 
+from typing import TypeVar
+
 import numpy as np
 
 from peekproof.stats.arrays import Floats
+
+Number = TypeVar("Number", Floats, float)
+
+
+def high_score(mean: Number, sd: Number) -> Number:
+    """What an outright failure is taken to cost, where scores are never negative and no range is
+    known. The largest score would let one outlier set it, and could not be planned for."""
+    return mean + 2 * sd
 
 
 def worst_case_z(total: Floats, squares: Floats, reach: Floats | float) -> Floats:
