@@ -11,6 +11,7 @@ import argparse
 from collections import Counter, defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
+from fnmatch import fnmatchcase
 from itertools import groupby
 from math import sqrt
 from random import Random
@@ -27,7 +28,6 @@ from peekproof.units.links import Alias
 START = 20_003 * DAY
 DAYS, WINDOW_DAYS = 14, 2
 VARIANTS = ["control", "green"]
-BUYS = 0.2
 
 Step = tuple[float, Event | Alias]
 """What happens, after its time in days."""
@@ -44,6 +44,12 @@ class Shop:
     """The share of people who are first exposed as a user, and come back as a visitor."""
     elsewhere: float = 0
     """The chance that a user also buys where no visitor's id is seen, as in an app."""
+    regulars: bool = False
+    """Whether only those who would sign in do that, and did before their visit too."""
+    outsiders: float = 0
+    """The orders of customers who are never exposed, for each person who is."""
+    buys: float | None = 0.2
+    """With None, the outcome is signing up itself."""
     lift: float = 0
     linked: bool = True
     people: int = 3000
@@ -83,8 +89,12 @@ class Shop:
             yield from self._visit(random, user, f"{user}-laptop", time, keen)
         if kind < self.known + self.devices:
             yield from self._visit(random, user, f"{user}-phone", time + random.random(), keen)
-        if random.random() < self.elsewhere:
-            yield _order(user, time + random.random())
+        if not self.regulars or keen > 1 - max(self.signs_in):
+            for side in (1, -1)[: 1 + self.regulars]:
+                if random.random() < self.elsewhere:
+                    yield _order(user, time + side * random.random())
+        if self.outsiders and random.random() < self.outsiders:
+            yield _order(f"{user}-outsider", time)
 
     def _visit(
         self, random: Random, user: str, visitor: str, time: float, keen: float
@@ -96,7 +106,8 @@ class Shop:
             if self.again:
                 shown = variant if self.again == "same" else random.randrange(2)
                 yield _exposure(user, shown, time + 0.02)
-        if random.random() < 2 * keen * BUYS * (1 + self.lift * variant):
+        chance = buyer == user if self.buys is None else 2 * keen * self.buys
+        if random.random() < chance * (1 + self.lift * variant):
             yield _order(buyer, time + 0.03 + random.random() / 2)
 
 
@@ -122,7 +133,12 @@ CELLS = {
     "two devices, like sign-ins": Shop(signs_in=(0.6, 0.6), devices=0.3),
     "user, then visitor": Shop(known=0.1),
     "buys elsewhere": Shop(elsewhere=0.05),
+    "regulars buy elsewhere": Shop((0.05, 0.1), elsewhere=0.4, regulars=True, buys=0.02),
+    "most buy unseen, and never had": Shop((0.1, 0.2), elsewhere=0.2, buys=0.02),
     "true gain": Shop(again="same", lift=0.25),
+    "true gain, outsiders": Shop(lift=0.25, outsiders=0.5),
+    "true gain, outsiders, like sign-ins": Shop((0.6, 0.6), lift=0.25, outsiders=0.5),
+    "true gain, outsiders, signing up": Shop((0.5, 0.56), buys=None, outsiders=0.5),
 }
 
 
@@ -130,11 +146,11 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--runs", type=int, default=200)
     parser.add_argument("--people", type=int, default=Shop.people)
-    parser.add_argument("--only", default="", help="A part of the cells' names.")
+    parser.add_argument("cells", nargs="*", default=["*"], help="Patterns of the cells' names.")
     parser.add_argument("--unlinked", action="store_true", help="Send no aliases.")
     arguments = parser.parse_args()
     for name, cell in CELLS.items():
-        if arguments.only in name:
+        if any(fnmatchcase(name, pattern) for pattern in arguments.cells):
             shop = replace(cell, linked=not arguments.unlinked, people=arguments.people)
             tally = Counter[str]()
             tellings, differences = zip(*map(shop.run, range(arguments.runs)), strict=True)

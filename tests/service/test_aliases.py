@@ -19,6 +19,7 @@ from peekproof.service import linking
 from peekproof.service.recorder import Job
 from peekproof.store import aliases, memberships, tables
 from peekproof.timing import DAY, to_micros
+from peekproof.units.commands import Settle
 from peekproof.units.intake import unit_key
 from peekproof.units.links import MOST_IDS, TAKEN, TOO_MANY, Alias, join
 from peekproof.units.records import Fate
@@ -188,10 +189,10 @@ def test_a_shared_device_joins_no_two_users_and_a_chain_has_an_end():
 @pytest.mark.parametrize("links_first", [True, False])
 @pytest.mark.parametrize(
     ("second", "linked_on", "state"),
-    [("phone", 2, "fail"), ("phone", 0, None), ("lead", 2, None)],
+    [("phone", 2, "warn"), ("phone", 0, None), ("lead", 2, None)],
     ids=["a new visitor", "a known device", "a link in a chain"],
 )
-def test_only_a_new_visitor_who_is_taken_out_can_void_it(second, linked_on, state, links_first):
+def test_only_a_new_visitor_who_is_taken_out_is_in_doubt(second, linked_on, state, links_first):
     """Everyone signs in, but only green's people are exposed again under another id."""
     now = START + timedelta(days=linked_on)
     test, events, links = peekproof.Experiment(plan(DAILY), clock=lambda: now), [], []
@@ -205,6 +206,66 @@ def test_only_a_new_visitor_who_is_taken_out_can_void_it(second, linked_on, stat
         step(sent)
     assert test.status.units == {"control": 50, "green": 50}
     assert health(test.status.model_dump()).get("aliases") == state
+
+
+# Of each ten people, how many control and green sign in; and the hours of a user's orders.
+SHOPS = {
+    "app": ((4, 10), lambda place, half, signs_in: [1] * half),
+    "site only": ((4, 10), lambda place, half, signs_in: [1] * half * signs_in),
+    "regulars": ((1, 4), lambda place, half, signs_in: [-1, 1] * (place < 4)),
+    "signing up": ((1, 4), lambda place, half, signs_in: [1] * signs_in),
+}
+
+
+@pytest.mark.parametrize(
+    ("shop", "shared", "metric", "version", "wins"),
+    [
+        ("app", False, DAILY, 4, False),
+        ("site only", False, DAILY, 4, True),
+        # The experiment cannot see that nobody else has ordered.
+        ("site only", True, BOUGHT, 3, False),
+        ("regulars", False, DAILY, 4, False),
+        ("regulars", True, BOUGHT, 4, False),
+        ("signing up", True, BOUGHT, 4, True),
+    ],
+)
+def test_signing_more_in_wins_only_by_more_than_it_could_reveal(
+    register, key, shop, shared, metric, version, wins
+):
+    rig = register(metric, min_duration="none", sample_size=240, version=version)
+    (linked, hours), exposures, links, orders = SHOPS[shop], [], [], []
+    for n in range(240):
+        green, place, user, visitor = n % 2, n // 2 % 10, f"{key}-u{n}", f"{key}-v{n}"
+        exposures.append(exposure(visitor, VARIANTS[green], days=1))
+        links += [(user, visitor)] * (signs_in := place < linked[green])
+        orders += [order(user, h, days=1, hours=h) for h in hours(place, n // 20 % 2, signs_in)]
+    rig.clock.set(days=3)
+    share(rig, orders[::2], [rig]) if shared else rig.send(orders[::2])
+    rig.send(exposures)
+    link(rig, *links)
+    share(rig, orders[1::2], [rig]) if shared else rig.send(orders[1::2])
+    rig.apply(Settle(rig.clock()))
+    (result,) = rig.status["results"]
+    assert result["difference"]["estimate"] > 4 * result["standard_error"]
+    assert rig.status["verdict"] == ("better" if wins else "inconclusive")
+    assert (result["difference"]["lower"] > 0, result["p_value"] < 0.05) == (wins, wins)
+    assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+@pytest.mark.parametrize(("version", "verdict"), [(3, "invalid"), (4, "inconclusive")])
+def test_losing_units_to_links_widens_the_interval(register, key, version, verdict):
+    """Half of the visitors buy. Most of green's others prove to be someone's second device."""
+    rig, ids = register(BOUGHT, min_duration="none", sample_size=600, version=version), range(800)
+    rig.clock.set(days=3)
+    rig.send([exposure(f"{key}-{n}", VARIANTS[n % 2], days=1, seconds=n) for n in ids])
+    rig.send([order(f"{key}-{n}", days=1, hours=1) for n in ids[:400]])
+    link(rig, *((f"{key}-u{n}", f"{key}-{id}") for n in range(150) for id in (n, 401 + 2 * n)))
+    rig.apply(Settle(rig.clock()))
+    status = rig.status
+    assert (status["units"], status["verdict"]) == ({"control": 400, "green": 250}, verdict)
+    if version == 4:
+        assert health(status) == {"aliases": "warn", "variant_conflicts": "warn"}
+        assert status["results"][0]["difference"]["estimate"] == pytest.approx(0.3)
 
 
 @pytest.mark.parametrize("links_first", [True, False])

@@ -147,6 +147,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether so are those above 1 with no range, as long as none is negative."""
         return self.version >= 4
 
+    @property
+    def allows_for_merges(self) -> bool:
+        """Whether a variant that loses more units to links widens intervals, and voids nothing."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

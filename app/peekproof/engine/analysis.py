@@ -19,6 +19,7 @@ from peekproof.health.counts import HealthState, Marks
 from peekproof.health.independent import IndependentHealth
 from peekproof.health.paired import PairedHealth
 from peekproof.looks.feed import Feed
+from peekproof.looks.leeway import Leeways
 from peekproof.looks.monitor import Monitor
 from peekproof.looks.pauses import left_behind
 from peekproof.looks.results import History
@@ -40,6 +41,8 @@ class _Saved(HealthState):
     monitor: bytes | None = None
     before_posts: list[tuple[bytes, list[int]]] = field(default_factory=list)
     """The monitor and the counts before each of the latest posts of totals."""
+    leeways: Leeways = field(default_factory=dict)
+    """As they were when a horizon last moved."""
 
 
 class Analysis:
@@ -103,6 +106,7 @@ class Analysis:
 
     def _inform(self) -> None:
         self.monitor.inform(self.health.mended, self.health.unheard)
+        self.monitor.allow_for(self._saved.leeways)
         self.health.withdrawn = left_behind(self.monitor.pauses, self._width)
 
     def _stands_alone(self, effects: Effects) -> bool:
@@ -128,6 +132,9 @@ class Analysis:
         if backlog[0].pauses is not None:
             self.monitor.pause(backlog[0].pauses)
             self._inform()
+        if backlog[0].horizons:
+            self._saved.leeways = self.health.leeways(backlog[0].passed, backlog[0].unclaimed)
+            self.monitor.allow_for(self._saved.leeways)
         if backlog[0].totals:
             self._take_totals(backlog[0].totals)
             steps = [1]

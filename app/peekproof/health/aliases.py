@@ -1,21 +1,31 @@
 """Whether linking ids can have favoured a variant: signing in may be that variant's doing."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import replace
+from math import inf, sqrt
 
 import numpy as np
 
+from peekproof.design.metric import Metric
+from peekproof.design.registration import Registration
+from peekproof.design.rule import Rule
 from peekproof.health.grading import Symptom, split_text
 from peekproof.health.symptoms import Symptoms
+from peekproof.looks.leeway import Gap, Leeway, Leeways
 from peekproof.stats.arrays import Ints
 from peekproof.units.effects import Count
+from peekproof.units.layout import Layout
+from peekproof.units.records import Passed
 
 
-def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]:
+def alias_symptoms(
+    symptoms: Symptoms, shares: list[float], registration: Registration, rule: Rule
+) -> Iterator[Symptom]:
     """None until a unit has a link.
 
     A visitor who proves to be someone already exposed stops being a unit. If a variant makes more
-    of its visitors sign in, it loses more of them, and those that it keeps are a chosen few. The
-    split of all units shows that too, but only once the bias is large.
+    of its visitors sign in, it loses more of them, and those that it keeps are a chosen few. Looks
+    allow for that only in a metric with a window.
     """
     exposed, linked, doubted, apart = map(
         symptoms.counts, (Count.EXPOSED, Count.LINKED, Count.DOUBTED, Count.APART)
@@ -23,22 +33,29 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
     if not (linked.any() or doubted.any()):
         return
     merged, units = (doubted - apart).sum(axis=1), exposed.sum(axis=1)
+    deciding = (metric for metric in registration.metrics if metric.role != "secondary")
+    allowed = rule.allows_for_merges and all(metric.window != "none" for metric in deciding)
 
     def uneven() -> str:
+        remedy = "Intervals are wider by as much as that could explain. " * allowed
         return (
             "People who were exposed under two ids are found more often in one variant"
             f"{_split(doubted, symptoms)}. Each counts once, so the variants no longer hold like "
-            "people. Where a variant changes who signs in, expose only signed-in users, or only "
-            "visitors, with no aliases and their outcomes under the same id."
+            f"people. {remedy}Where a variant changes who signs in, expose only signed-in "
+            "users, or only visitors, with no aliases and their outcomes under the same id."
         )
 
     def flattered() -> str:
         rates = " : ".join(f"{rate:.1%}" for rate in linked[-1] / np.maximum(exposed[-1], 1))
+        remedy = bool(rule.calendar) * (
+            "With a window, results allow for such a person doing as much unseen as they did "
+            "before the exposure, or as an average unit does in all. "
+        )
         return (
             f"One variant's units have a second id more often ({rates}). What people do under "
-            "that id is seen only once it is linked. That is harmless if all of it follows a "
-            "sign-in here. If they also buy elsewhere, as in an app, the variant gains that gap "
-            "times what one of them buys there, which can make a false win."
+            "that id, as in an app, is seen only once it is linked, which flatters that variant. "
+            + remedy
+            + "An outcome that is sent under the exposed id has no such doubt."
         )
 
     def twice() -> str:
@@ -57,10 +74,67 @@ def alias_symptoms(symptoms: Symptoms, shares: list[float]) -> Iterator[Symptom]
 
     some = merged * symptoms.limits.conflicts_warn_one_in > units
     yield Symptom("variant_conflicts", "warn", some, diluted)
-    yield Symptom("aliases", "fail", symptoms.departs(doubted, np.array(shares)), uneven)
+    departs = symptoms.departs(doubted, np.array(shares))
+    yield Symptom("aliases", "warn" if allowed else "fail", departs, uneven)
     yield Symptom("aliases", "warn", apart.sum(axis=1) > 0, twice)
     if not symptoms.blind:
         yield Symptom("aliases", "warn", symptoms.share_differs(linked, exposed), flattered)
+
+
+def before_merges(symptoms: Symptoms) -> Symptoms:
+    """For a test of the split. New visitors who were taken out had been randomised as any other."""
+    return replace(symptoms, counts=lambda _: symptoms.counts(Count.EXPOSED) + _merged(symptoms))
+
+
+def shares_left(symptoms: Symptoms, shares: list[float]) -> list[float]:
+    """The split to expect of the units that are left."""
+    exposed = symptoms.counts(Count.EXPOSED)[-1] + 1
+    left = np.array(shares) * exposed / (exposed + _merged(symptoms)[-1])
+    return list(left / left.sum())
+
+
+def leeways_of(
+    layout: Layout,
+    count: Callable[[Count], list[int]],
+    passed: Mapping[int, Passed],
+    unclaimed: int,
+) -> Leeways:
+    exposed, linked = np.array(count(Count.EXPOSED)), np.array(count(Count.LINKED))
+    merged, leeways = np.subtract(count(Count.DOUBTED), count(Count.APART)), Leeways()
+    for treatment in range(1, len(exposed)) if exposed[0] and linked.any() else ():
+        if not (units := exposed[pair := [0, treatment]]).all():
+            continue
+        gaps = _gap(linked[pair], units), _gap(merged[pair], units + merged[pair])
+        fewer = int(units[int(gaps[0].size < 0)])
+        for position in layout.windowed if any(gap.weight for gap in gaps) else ():
+            metric = layout.registration.metrics[position]
+            inputs = (passed.get(layout.named[name].position) for name in metric.inputs)
+            # Any one of a funnel's steps, or of a ratio's parts, may be what a unit lacked.
+            *_, own = Passed(), *(each for each in inputs if each and each.units)
+            leeways.setdefault(position, {})[treatment] = Leeway(
+                *gaps,
+                linked_share=float(linked.sum() / exposed.sum()),
+                passed=min(own.units / int(linked.sum()), 1),
+                earlier=own.earlier / int(linked.sum()),
+                unclaimed=inf if own.shared else unclaimed / fewer,
+                amount=_amount(metric, own),
+            )
+    return leeways
+
+
+def _amount(metric: Metric, passed: Passed) -> float:
+    if metric.kind.sketched or len(metric.outcomes) > 1:
+        return inf
+    return 1.0 if metric.is_binary else passed.total / max(passed.units, 1)
+
+
+def _gap(part: Ints, whole: Ints) -> Gap:
+    (control, treatment), pooled = part / whole, min(part.sum() / whole.sum(), 1)
+    return Gap(float(treatment - control), sqrt(pooled * (1 - pooled) * (1 / whole).sum()))
+
+
+def _merged(symptoms: Symptoms) -> Ints:
+    return symptoms.counts(Count.DOUBTED) - symptoms.counts(Count.APART)
 
 
 def _split(counts: Ints, symptoms: Symptoms) -> str:

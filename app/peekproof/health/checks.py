@@ -4,7 +4,7 @@ Each design has its own symptoms. They read running counts with a row a step and
 variant, so the same code gates every unit of a batch and describes the present.
 """
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Callable, Collection, Iterator, Mapping
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -14,15 +14,17 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import arrival, lag, onset
+from peekproof.health.aliases import before_merges, leeways_of
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.grading import Symptom, fails, made_good, too_late_to_matter, warning
 from peekproof.health.symptoms import Symptoms
 from peekproof.looks.feed import Feed
+from peekproof.looks.leeway import Leeways
 from peekproof.stats.arrays import Bools, Ints
 from peekproof.units.effects import Count, Counter
 from peekproof.units.layout import Layout
 from peekproof.units.outcomes import Outcomes
-from peekproof.units.records import Head
+from peekproof.units.records import Head, Passed
 
 # The counters that fall when a person's units are merged.
 _LOWERED = (Count.EXPOSED, Count.LINKED, Count.VARIANT_CONFLICTS)
@@ -31,6 +33,7 @@ _NOTED = (
     *(Count.EXPOSED, Count.PAIRS, Count.VARIANT_CONFLICTS, Count.VALUE_CONFLICTS),
     *(Count.CONTRADICTED, Count.REPORTED, Count.NO_COVARIATE),
     *(Count.COVARIATES_IN, Count.COVARIATES_OUT, Count.WINDOWED_VALUES, Count.LATE_UNITS),
+    *(Count.DOUBTED, Count.APART),
     *arrival.COUNTERS,
 )
 
@@ -143,6 +146,12 @@ class Health:
         yield from self._present(head, self.state.tally | context.staged, context)
         yield from self._warnings(head, context)
 
+    def leeways(self, passed: Mapping[int, Passed], unclaimed: int) -> Leeways:
+        """Takes those fields of `Effects`."""
+        if not (passed or (self._rule.allows_for_merges and Count.DOUBTED in self.state.tally)):
+            return {}
+        return leeways_of(self._layout, self.count, passed, unclaimed)
+
     def telling(self) -> set[str]:
         """The metrics whose counts would give away a blind test's outcome."""
         return set()
@@ -170,6 +179,9 @@ class Health:
         """A withdrawn treatment's counts cannot bias the others' comparisons."""
         aside = () if self._registration.paired else self.withdrawn
         return [at for at in range(self._width) if at == winner or at not in aside]
+
+    def _now(self, variants: list[int]) -> Symptoms:
+        return Symptoms(self._rule.health, lambda c: np.array([self.count(c)])[:, variants])
 
     def _shares(self, variants: list[int]) -> list[float]:
         shares = [self._registration.shares[at] for at in variants]
@@ -215,14 +227,16 @@ class Health:
         self, symptoms: Symptoms, shares: list[float], hidden: Collection[str]
     ) -> Iterator[Symptom]:
         """All that counts can show; within a check, the gravest first."""
-        yield symptoms.sample_ratio(shares)
+        yield self._as_randomised(symptoms).sample_ratio(shares)
+
+    def _as_randomised(self, symptoms: Symptoms) -> Symptoms:
+        merges = self._rule.allows_for_merges and self._registration.kind == "independent"
+        return before_merges(symptoms) if merges else symptoms
 
     def _warnings(self, head: Head, context: Context) -> Iterator[Symptom]:
         if self.mended and not self._registration.paired:
             compared = self._compared(context.winner)
-            exposed = np.array([self.count(Count.EXPOSED)])[:, compared]
-            split = Symptoms(self._rule.health, lambda _: exposed)
-            yield split.doubtful_split(self._shares(compared))
+            yield self._as_randomised(self._now(compared)).doubtful_split(self._shares(compared))
         if retracted := sum(self.count(Count.RETRACTED)):
             detail = (
                 f"Posts of totals that were retracted: {retracted:,}. The guarantee holds only if "

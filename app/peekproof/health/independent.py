@@ -9,7 +9,7 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import lag
-from peekproof.health.aliases import alias_symptoms
+from peekproof.health.aliases import alias_symptoms, shares_left
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
@@ -53,7 +53,7 @@ class IndependentHealth(EventHealth):
             yield from symptoms.moved_units(shares)
         else:
             yield from symptoms.conflicts(Count.VARIANT_CONFLICTS, exposed.sum(axis=1))
-        yield from alias_symptoms(symptoms, shares)
+        yield from alias_symptoms(symptoms, shares, self._registration, self._rule)
         yield from self._value_conflicts(symptoms, exposed.sum(axis=1))
         # Once the sample is in, a fault that holds back the one look must be named.
         enrolled = sum(self.count(Count.EXPOSED)) >= self._rule.sample_size
@@ -107,7 +107,10 @@ class IndependentHealth(EventHealth):
         lumps = self.state.lumps.get(Count.EXPOSED, Lumps())
         periods = self.state.periods.among(compared)
         delay = None if self.state.complete else lumps.delay
-        test = self._shares(compared), self._rule.health.alpha, delay
+        shares = self._shares(compared)
+        if self._rule.allows_for_merges and Count.DOUBTED in tally:
+            shares = shares_left(self._now(compared), shares)
+        test = shares, self._rule.health.alpha, delay
         if any(map(fails, symptoms)) and not periods.is_off(*test):
             landed = self._read([self._landed(tally, head.last_event_at or 0)], context)
             symptoms = [

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from peekproof.design.metric import Metric
 from peekproof.design.rule import Rule
 from peekproof.looks.estimator import Estimator
+from peekproof.looks.leeway import Leeway
 from peekproof.looks.question import Question
 from peekproof.looks.results import Segment
 from peekproof.looks.state import Schedule, Standing
@@ -31,6 +32,7 @@ class Contrast:
     """False while an earlier release's log must give what it gave then."""
     unheard: str | None = None
     """A windowed value of its that has never come, so that its zeros may mean nothing."""
+    leeway: Leeway | None = None
 
     @property
     def deciding(self) -> bool:

@@ -22,6 +22,7 @@ from peekproof.looks.contrast import Contrast
 from peekproof.looks.curves import MeanAtAge, curves_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
+from peekproof.looks.leeway import Leeways
 from peekproof.looks.pauses import paused_now, untouched
 from peekproof.looks.posted import replace_samples
 from peekproof.looks.quantile_alarm import QuantileWatch
@@ -141,6 +142,11 @@ class Monitor:
         """Sets those fields of each `Contrast`. `unheard` is by the metrics' positions."""
         for position, series in enumerate(self._series):
             series.inform(mended=mended, unheard=unheard.get(position))
+
+    def allow_for(self, leeways: Leeways) -> None:
+        """At all later looks."""
+        for position, series in enumerate(self._series):
+            series.allow_for(leeways.get(position, {}))
 
     def replace_totals(self, totals: Mapping[str, Mapping[str, ArmTotals]]) -> None:
         """These metrics' cumulative figures replace the earlier ones, for the next step."""

@@ -118,21 +118,20 @@ class Run:
         return np.flatnonzero(fresh)
 
     def _test(self, claims: Sequence[Claim]) -> list[_Test]:
-        se, tests = self._evidence.se, list[_Test]()
+        se, leeway, tests = self._evidence.se, self._contrast.leeway, list[_Test]()
         z = claims[0].threshold.z(self._evidence)
         for claim in claims:
-            if tests and claim.boundary is tests[0].claim.boundary:
-                critical = tests[0].critical
-            else:
+            if not (tests and claim.boundary is tests[-1].claim.boundary):
                 critical = self._table.critical(claim.boundary, self._positions, self._pace, se)
             favour = claim.side * z
-            evidence = claim.boundary.evidence(favour, critical, self._pace, se)
+            slack = leeway.slack(self._evidence, claim.side, critical) if leeway else 0.0
+            evidence = claim.boundary.evidence(favour - slack, critical, self._pace, se)
             usable = self._evidence.ready & ~np.isnan(evidence)
             if claim.verdict != "worse":
                 usable &= ~self._held
             if self._contrast.unheard:
                 usable &= np.any(self._evidence.means, axis=0)
-            tests.append(_Test(claim, favour, critical, np.where(usable, evidence, -inf)))
+            tests.append(_Test(claim, favour, critical + slack, np.where(usable, evidence, -inf)))
         return tests
 
     def _futility(self, claim: Claim) -> _Test:

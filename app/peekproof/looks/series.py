@@ -1,6 +1,6 @@
 """One metric's samples and contrasts, over all units and within each segment level."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from peekproof.design.rule import Rule
 from peekproof.looks.contrast import Contrast
 from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
+from peekproof.looks.leeway import Leeway
 from peekproof.looks.question import question_of
 from peekproof.looks.results import Figures, Segment
 from peekproof.looks.run import Run, Steps
@@ -106,6 +107,12 @@ class Series:
         for contrasts in self._contrasts:
             for contrast in contrasts:
                 contrast.mended, contrast.unheard = mended, unheard
+
+    def allow_for(self, leeways: Mapping[int, Leeway]) -> None:
+        """By treatment. Its segments share it."""
+        for contrasts in self._contrasts:
+            for treatment, contrast in enumerate(contrasts, 1):
+                contrast.leeway = leeways.get(treatment)
 
     @property
     def halted(self) -> Collection[int]:

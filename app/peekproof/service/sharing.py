@@ -22,6 +22,7 @@ from peekproof.timing import to_micros
 from peekproof.units.history import precedes
 from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, KeyedEntries, Ledger
 from peekproof.units.links import Persons, with_other_ids
+from peekproof.units.merges import count_passed
 from peekproof.units.people import People, passed_on, unit_for
 from peekproof.units.records import NEVER, UNEXPOSED, Entry, Fate, Head, Unit
 from peekproof.units.shared import (
@@ -82,6 +83,8 @@ class _Delivery:
     entry: Entry | str
     report: Report
     at: int
+    passed: bool = False
+    """Whether it came under another of the person's ids."""
 
 
 class Sharing:
@@ -133,6 +136,8 @@ class Sharing:
                 fate, reason = Fate.REJECTED, each.entry
             else:
                 fate, reason = next(fates), OVERFLOW
+                if each.passed:
+                    count_passed(ledger, each.key, each.entry, fate, shared=True)
             each.report.fates[each.at] = max(each.report.fates[each.at], fate)
             if fate is Fate.REJECTED:
                 each.report.reasons[each.at] = f"{experiment.key}: {reason}"
@@ -179,7 +184,7 @@ class Sharing:
                     entry = passed_on(experiment.layout, entry, unit)
                 # A running experiment was told of its rejections when the outcome was checked.
                 if entry and not (isinstance(entry, str) and id in subscribers.running):
-                    delivery = _Delivery(key, unit.number, entry, report, at)
+                    delivery = _Delivery(key, unit.number, entry, report, at, key != sent.person)
                     self._deliveries[experiment].append(delivery)
                     unreached -= id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.

@@ -12,7 +12,7 @@ from peekproof.units.layout import Layout
 from peekproof.units.ledger import Ledger
 from peekproof.units.merges import merge
 from peekproof.units.pauses import pauses_of
-from peekproof.units.records import Entry, Merge, Served, Unit
+from peekproof.units.records import Entry, Merge, Passed, Served, Unit
 from peekproof.units.totals import RETRACTABLE_POSTS, capped_of, counts_of, new_totals, question
 
 CLOSINGS_AT_ONCE = 5000
@@ -57,15 +57,16 @@ class Events(_Command):
     reason: str = ""
     near_misses: dict[str, str] = {}
     merges: list[Merge] = []
+    passed: dict[int, Passed] = {}
 
     @classmethod
     def of(cls, ledger: Ledger) -> Self | None:
         """What the ledger has recorded."""
-        if not (ledger.entries or ledger.rejected or ledger.near_misses or ledger.merges):
+        notes = ledger.near_misses, ledger.merges, ledger.passed
+        if not (ledger.entries or ledger.rejected or any(notes)):
             return None
         reason = ledger.head.last_rejection if ledger.rejected else ""
-        events = ledger.numbers, ledger.entries
-        return cls(*events, ledger.rejected, reason, ledger.near_misses, ledger.merges)
+        return cls(ledger.numbers, ledger.entries, ledger.rejected, reason, *notes)
 
     @property
     def keys(self) -> list[bytes]:
@@ -82,6 +83,8 @@ class Events(_Command):
         if self.rejected:
             ledger.reject(self.rejected, self.reason)
         ledger.note_near_misses(self.near_misses)
+        for position, more in self.passed.items():
+            ledger.note_passed(position, more)
         return self.of(ledger)
 
 

@@ -5,7 +5,7 @@ from typing import Any, NewType
 
 from msgspec import Struct, field
 
-from peekproof.units.records import Pauses
+from peekproof.units.records import Passed, Pauses
 
 MetricCounter = NewType("MetricCounter", str)
 
@@ -85,3 +85,6 @@ class Effects(Struct, array_like=True, omit_defaults=True):
     """For each windowed metric whose horizon moved, where it now is."""
     pauses: Pauses | None = None
     """All that there have been, if what is served has changed."""
+    passed: dict[int, Passed] = {}
+    unclaimed: int = 0
+    """With horizons: the head's `passed`, and the ids that have had values but no exposure."""

@@ -9,7 +9,7 @@ from peekproof.units import horizons
 from peekproof.units.effects import Count, Counter, Effects, OutcomeLists
 from peekproof.units.layout import Layout
 from peekproof.units.pauses import screened
-from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Merge, Unit
+from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Merge, Passed, Unit
 
 TRIALS = 10
 """So many of the first exposures may have come before the launch."""
@@ -57,6 +57,8 @@ class Ledger:
         self.route: Callable[[Sequence[bytes], Iterable[Entry]], list[Fate]] | None = None
         """Takes over `record` where some of the keys are one person's."""
         self.merges: list[Merge] = []
+        self.passed: dict[int, Passed] = {}
+        self._passed_before = head.passed
         self.rejected = 0
         self.near_misses: dict[str, str] = {}
         self.mended = head.upgraded or not layout.older
@@ -148,8 +150,17 @@ class Ledger:
     def note_merge(self, key: bytes, merge: Merge) -> None:
         self.merges.append(merge)
         self.effects.steps += 1
-        if merge.unit < self._stored:
-            self.changed[key] = self.units[key]
+        self.note_change(key)
+
+    def note_change(self, key: bytes) -> None:
+        if (unit := self.units[key]).number < self._stored:
+            self.changed[key] = unit
+
+    def note_passed(self, position: int, more: Passed) -> None:
+        """The head takes a command's sum, as it will from the log, so that both round alike."""
+        self.passed[position] = so_far = self.passed.get(position, Passed()) + more
+        total = self._passed_before.get(position, Passed()) + so_far
+        self.head.passed = self.head.passed | {position: total}
 
     def count(self, counter: Counter, variant: int) -> None:
         """Raises a health counter by one, at the present step."""
@@ -171,6 +182,7 @@ class Ledger:
             self.effects.steps = 1
         expired = [unit for unit in due.values() if unit.variant == UNEXPOSED]
         self.head.waiting -= len(expired)
+        self.head.expired += len(expired)
         return expired
 
     def due_horizons(self) -> dict[int, int]:
@@ -185,6 +197,9 @@ class Ledger:
             horizon = max(horizon, min(known.get(metric, horizon), self.now + CLOCK_SKEW))
             known[metric] = self.effects.horizons[metric] = horizon
             self.head.advanced_at, self.effects.steps = self.now, 1
+        if reached and self.head.passed:
+            self.effects.passed = self.head.passed
+            self.effects.unclaimed = self.head.waiting + self.head.expired
 
     def lift_wait(self) -> None:
         """No more units will come, so `min_duration` can no longer be filled by waiting."""

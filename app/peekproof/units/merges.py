@@ -2,8 +2,9 @@
 
 from peekproof.errors import InvalidInputError
 from peekproof.units.effects import Count
+from peekproof.units.history import precedes
 from peekproof.units.ledger import NO_VALUES, Ledger
-from peekproof.units.records import UNEXPOSED, Merge, MergeKind, Unit
+from peekproof.units.records import UNEXPOSED, Entry, Fate, Merge, MergeKind, Passed, Unit
 
 
 def merge(ledger: Ledger, key: bytes, kind: MergeKind, doubted: int = UNEXPOSED) -> None:
@@ -31,6 +32,35 @@ def merge(ledger: Ledger, key: bytes, kind: MergeKind, doubted: int = UNEXPOSED)
         unit.doubted = True
         ledger.count(Count.DOUBTED, doubted)
     ledger.note_merge(key, Merge(len(ledger.entries), unit.number, kind, doubted))
+
+
+def count_passed(
+    ledger: Ledger, key: bytes, entry: Entry, fate: Fate | None, *, shared: bool = False
+) -> None:
+    """For an event under another id of this unit's person. `fate` is that of what the unit took."""
+    unit, time = ledger.units[key], entry.time or 0
+    for at, amount in () if ledger.layout.older else entry.values.items():
+        value, age = ledger.layout.values[at], time - unit.exposed_at
+        if not (amount and value.windows):
+            continue
+        if value.earliest <= age < value.longest:
+            if fate is Fate.ACCEPTED:
+                first = _is_first(ledger, key, 2 * at)
+                ledger.note_passed(at, Passed(first, abs(amount), shared=shared))
+            elif shared and not ledger.head.passed.get(at, Passed()).shared:
+                ledger.note_passed(at, Passed(shared=True))
+        just_before = age >= value.earliest - value.longest and precedes(time, unit.exposed_at)
+        if just_before and _is_first(ledger, key, 2 * at + 1):
+            ledger.note_passed(at, Passed(earlier=1))
+
+
+def _is_first(ledger: Ledger, key: bytes, flag: int) -> int:
+    unit, bit = ledger.units[key], 1 << flag % 62
+    if unit.passed & bit:
+        return 0
+    unit.passed |= bit
+    ledger.note_change(key)
+    return 1
 
 
 def _take_out(ledger: Ledger, unit: Unit) -> None:

@@ -16,7 +16,7 @@ from peekproof.units.history import is_history
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import KeyedEntries, Ledger
 from peekproof.units.links import LinkTimes, Person, Persons, joined_at, was_a_user
-from peekproof.units.merges import merge
+from peekproof.units.merges import count_passed, merge
 from peekproof.units.pauses import screened
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Unit
 
@@ -124,10 +124,11 @@ class People:
                     merge(ledger, key, "merged", entry.variant)
                     fates.append(Fate.ACCEPTED)
             fates.append(self._expose_again(first, key, entry))
-        rest = entry.values
+        rest, fate = entry.values, None
         if passed := passed_on(self._layout, entry, unit):
-            fates.append(self._enter(first, passed))
+            fates.append(fate := self._enter(first, passed))
             rest = {at: amount for at, amount in rest.items() if at not in passed.values}
+        count_passed(ledger, first, entry, fate)
         if rest or not fates:
             # It counts if an earlier exposure is still to come.
             fates.append(self._enter(key, structs.replace(entry, variant=UNEXPOSED, values=rest)))
@@ -199,18 +200,22 @@ class People:
             if key != home and key in self._units
             for entry in _entries_of(self._layout, self._units[key])
         ]
+        sent_here = len(found)
         if self._stored and homes:
             units = map(self._units.__getitem__, homes.values())
             exposures = [Entry(unit.variant, {}, unit.exposed_at) for unit in units]
             found += zip(*self._stored(list(homes), exposures), strict=True)
         with_history = self._linked_before_exposure({key: homes[key] for key, _ in found})
-        keys, entries = [], []
-        for key, entry in found:
-            unit = self._units[homes[key]]
-            if passed := passed_on(self._layout, entry, unit, history=key in with_history):
-                keys.append(homes[key])
-                entries.append(passed)
-        self._ledger.record_as_named(keys, entries)
+        taken = [
+            passed_on(self._layout, entry, self._units[homes[key]], history=key in with_history)
+            for key, entry in found
+        ]
+        keys = [homes[key] for key, _ in compress(found, taken)]
+        fates = iter(self._ledger.record_as_named(keys, list(filter(None, taken))))
+        for at, (key, entry) in enumerate(found):
+            fate = next(fates) if taken[at] else None
+            if key != homes[key]:
+                count_passed(self._ledger, homes[key], entry, fate, shared=at >= sent_here)
 
     def _linked_before_exposure(self, homes: Mapping[bytes, bytes]) -> set[bytes]:
         if not self._layout.history:

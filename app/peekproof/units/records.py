@@ -82,6 +82,8 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """Once some has come too late: how many of `timed` had come before."""
     exposed_with: list[int] | None = None
     """The segments of its first exposure, where a metric has some as covariates."""
+    passed: int = 0
+    """Two bits for each value: whether it counts among `Passed.units`, and `Passed.earlier`."""
 
 
 MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]
@@ -95,6 +97,22 @@ class Merge(Struct, omit_defaults=True):
     kind: MergeKind
     doubted: int = UNEXPOSED
     """The variant against which the health check counts it, if it does."""
+
+
+class Passed(Struct, frozen=True, omit_defaults=True):
+    """What a windowed value has been under units' other ids."""
+
+    units: int = 0
+    total: float = 0.0
+    """The units that have had it so within a window, and the sum of its sizes."""
+    earlier: int = 0
+    """The units that had it so in as long a time before their exposure."""
+    shared: bool = False
+    """Whether any was a shared outcome, of which an experiment sees only its own people's."""
+
+    def __add__(self, more: "Passed") -> "Passed":
+        sums = self.units + more.units, self.total + more.total, self.earlier + more.earlier
+        return Passed(*sums, self.shared or more.shared)
 
 
 class Served(Struct, array_like=True, frozen=True):
@@ -186,6 +204,10 @@ class Head(Struct, omit_defaults=True):
     """For each funnel and variant, how many units have taken just so many steps."""
     tallied: dict[int, int] = {}
     """For each windowed quantile, how many times a unit's values have changed."""
+    passed: dict[int, Passed] = {}
+    """By the values' positions."""
+    expired: int = 0
+    """The units whose exposure never came."""
 
     @property
     def serves(self) -> Served:
