@@ -1,11 +1,15 @@
 """A loopback proxy between a replica and PostgreSQL, which can strike at a commit."""
 
+import re
 import socket
 import threading
 from collections.abc import Callable
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 from socketserver import BaseRequestHandler, ThreadingTCPServer
+
+# From then on, only the statement's name is sent.
+_PREPARES_UNITS = re.compile(rb"(peekproof_\d+\0)[^\0]*INTO units")
 
 
 class Link(BaseRequestHandler):
@@ -32,9 +36,10 @@ class Link(BaseRequestHandler):
         self._swallowing = True
 
     def _relay_statements(self) -> None:
-        wrote_units = False
+        signs, wrote_units = [b"INTO units"], False
         while sent := self.request.recv(2**16):
-            wrote_units = b"INTO units" in sent or (wrote_units and b"BEGIN" not in sent)
+            signs += _PREPARES_UNITS.findall(sent)
+            wrote_units = any(s in sent for s in signs) or (wrote_units and b"BEGIN" not in sent)
             if wrote_units and sent.endswith(b"COMMIT\0"):
                 with suppress(Empty):
                     self.server.strikes.get_nowait()(self)

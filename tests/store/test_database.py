@@ -8,8 +8,10 @@ from sqlalchemy import text
 
 from peekproof.access import statements
 from peekproof.errors import InvalidInputError, UnavailableError
+from peekproof.store import bulk, driver
 from peekproof.store.database import OUTAGES, Database
 from tests.live import Live, counts, serving, units
+from tests.pgbouncer import PGBOUNCER, pgbouncer
 from tests.postgres import free_port
 
 
@@ -152,3 +154,43 @@ def test_hosts_are_read_as_libpq_reads_them(hosts, host, port):
 def test_a_missing_folder_is_named(tmp_path):
     with pytest.raises(UnavailableError, match=r"absent/new\.db: unable to open"):
         Database(f"sqlite:///{tmp_path}/absent/new.db").migrate()
+
+
+def prepared_by_a_write(url):
+    database = Database(url)
+    for number in range(8):
+        with database.write() as connection:
+            assert bulk.select_among(connection, "SELECT 1 WHERE 3 {among}", [number, 3]) == [(1,)]
+    with database.write() as connection:
+        plans = connection.scalars(text("SELECT generic_plans FROM pg_prepared_statements")).all()
+    database.close()
+    return plans
+
+
+def test_statements_are_prepared_and_their_plans_kept(postgres_url):
+    (reused,) = prepared_by_a_write(postgres_url)
+    assert reused > 0
+
+
+@pytest.mark.skipif(not PGBOUNCER, reason="PgBouncer is not installed")
+def test_nothing_is_prepared_behind_a_pooler(postgres, postgres_url):
+    with pgbouncer(postgres) as port:
+        assert prepared_by_a_write(postgres_url.replace(f":{postgres.port}/", f":{port}/")) == []
+
+
+def test_a_plan_for_a_small_table_does_not_outlast_its_growth(postgres_url, monkeypatch):
+    def scans(connection):
+        query = "SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'growing'"
+        before = connection.scalar(text(query))
+        assert driver.run(connection, "SELECT id FROM growing WHERE id = ?", (1,)) == [(1,)]
+        return connection.scalar(text(query)) - before
+
+    with Database(postgres_url).write() as connection:
+        connection.exec_driver_sql(
+            "CREATE TABLE growing (id bigint PRIMARY KEY); INSERT INTO growing VALUES (1);"
+            "ANALYZE growing"
+        )
+        assert [scans(connection) for _ in range(8)] == [1] * 8
+        connection.exec_driver_sql("INSERT INTO growing SELECT generate_series(2, 5000)")
+        monkeypatch.setattr(driver, "_SECONDS_A_PLAN", 0)
+        assert scans(connection) == 0

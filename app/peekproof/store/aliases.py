@@ -34,8 +34,9 @@ class Linked:
         since = self._newest[0] if self._newest else 1
         rows = driver.run(
             connection,
-            f"SELECT linked_at, id, ids FROM aliases WHERE linked_at >= {since} "
+            "SELECT linked_at, id, ids FROM aliases WHERE linked_at >= ? "
             f"ORDER BY linked_at LIMIT {_PAGE}",
+            (since,),
         )
         if self._newest and not (rows and rows[0][:2] == self._newest):
             # It was erased or lost in a restore, so an earlier time may have been given out again.

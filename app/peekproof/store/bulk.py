@@ -18,6 +18,8 @@ Cells = tuple[Any, ...]
 _CellsByColumn = Mapping[str, Sequence[Any]]
 
 _SQLITE_ROWS = 500
+# PostgreSQL plans a prepared statement anew each time if it can see how short its arrays are.
+_NUMBERS = "(SELECT ?::bigint[])::bigint[]"
 
 
 class Writes:
@@ -69,7 +71,7 @@ def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> 
     if connection.dialect.name == "sqlite":
         among, parameter = "IN (SELECT value FROM json_each(?))", f"[{listed}]"
     else:
-        among, parameter = "= ANY(%s::bigint[])", f"{{{listed}}}"
+        among, parameter = f"= ANY({_NUMBERS})", f"{{{listed}}}"
     return driver.run(connection, query.format(among=among), (parameter,))
 
 
@@ -89,10 +91,10 @@ def select_by_key(
         source = source.format(key="substr(?, sought.key * 16 + 1, 16)", number="sought.value")
         query = f"SELECT sought.key, {columns} FROM json_each(?) AS sought CROSS JOIN {source}"
     else:
-        source = source.format(key="substr(%b, sought.n::int * 16 - 15, 16)", number="sought.value")
+        source = source.format(key="substr(?, sought.n::int * 16 - 15, 16)", number="sought.value")
         # The offset keeps the planner from scanning a table whose size it does not know yet.
         query = (
-            "SELECT sought.n - 1, found.* FROM unnest(%s::bigint[]) WITH ORDINALITY "
+            f"SELECT sought.n - 1, found.* FROM unnest({_NUMBERS}) WITH ORDINALITY "
             f"AS sought(value, n), LATERAL (SELECT {columns} FROM {source} OFFSET 0) AS found"
         )
         listed = f"{{{listed[1:-1]}}}"
@@ -134,9 +136,9 @@ def _array(numbers: Sequence[int | None]) -> str:
 
 @cache
 def _unnest(table: Table, names: tuple[str, ...]) -> str:
-    blob = "substr(%b, unnest(%s::int[]), unnest(%s::int[]))"
+    blob = "substr(?, unnest((SELECT ?::int[])), unnest((SELECT ?::int[])))"
     ways = {LargeBinary: blob, Text: f"convert_from({blob}, 'UTF8')"}
-    cells = (ways.get(type(table.c[name].type), "unnest(%s::bigint[])") for name in names)
+    cells = (ways.get(type(table.c[name].type), f"unnest({_NUMBERS})") for name in names)
     return f"INSERT INTO {table.name} ({', '.join(names)}) SELECT {', '.join(cells)}"
 
 

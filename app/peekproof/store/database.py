@@ -87,6 +87,8 @@ class Database:
                 _begin(connection, opening)
             try:
                 yield connection
+                if not self.is_sqlite:
+                    driver.run(connection, "COMMIT")
                 connection.commit()
             finally:
                 connection.rollback()  # A commit that fails may leave the transaction open.

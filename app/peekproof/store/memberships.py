@@ -8,7 +8,7 @@ from collections import defaultdict
 from collections.abc import Container, Sequence
 
 from msgspec import msgpack
-from sqlalchemy import Connection, text
+from sqlalchemy import Connection
 
 from peekproof.store import bulk, driver, journal
 from peekproof.store.tables import first_unit_id
@@ -17,9 +17,9 @@ from peekproof.units.records import Unit
 _PAGE = 25_000
 
 _BEHIND = "SELECT experiment FROM heads WHERE coalesce(unindexed, 1) > 0"
-_ADD = text(
+_ADD = (
     "INSERT INTO memberships (person, unit) SELECT key, id FROM units "
-    "WHERE id >= :first AND id < :end ORDER BY key"
+    "WHERE id >= ? AND id < ? ORDER BY key"
 )
 
 _decode = msgpack.Decoder(Unit).decode
@@ -35,7 +35,7 @@ def catch_up(connection: Connection, experiments: Container[int]) -> int:
         missing = row.head.units if row.unindexed is None else row.unindexed
         if taken := min(missing, room):
             first = first_unit_id(row.experiment) + row.head.units - missing
-            connection.execute(_ADD, {"first": first, "end": first + taken})
+            driver.run(connection, _ADD, (first, first + taken))
         row.unindexed, room = missing - taken, room - taken
         left += row.unindexed
     writes = bulk.Writes(connection)

@@ -7,6 +7,7 @@ from typing import cast
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
+from peekproof.store import driver
 from peekproof.store.bulk import Writes
 from peekproof.store.tables import first_unit_id, unit_values
 from peekproof.units.records import Unit
@@ -20,7 +21,7 @@ _SHIFT = 2**63
 
 _Value = tuple[int, int, float]
 _ALL = select(unit_values.c.key, unit_values.c.value).where(unit_values.c.unit == bindparam("unit"))
-_ONE = _ALL.where(unit_values.c.key == bindparam("key"))
+_ONE = "SELECT value FROM unit_values WHERE unit = ? AND key = ?"
 
 _decode_unit = msgpack.Decoder(Unit).decode
 _decode_row = msgpack.Decoder(tuple[int, _Value]).decode
@@ -44,10 +45,9 @@ class _StoredValues(MutableMapping[int, _Value]):
         self._lookups += 1
         if self._all is not None or self._lookups > _MOST_LOOKUPS:
             return self._stored()[key]
-        row = self._connection.execute(_ONE, {"unit": self._unit, "key": key - _SHIFT}).first()
-        if row is None:
-            raise KeyError(key)
-        return _decode_row(row.value)[1]
+        for (blob,) in driver.run(self._connection, _ONE, (self._unit, key - _SHIFT)):
+            return _decode_row(blob)[1]
+        raise KeyError(key)
 
     def __setitem__(self, key: int, value: _Value) -> None:
         self.added[key] = value
