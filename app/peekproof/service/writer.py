@@ -28,6 +28,9 @@ logger = logging.getLogger("peekproof")
 _EVENTS_A_COMMIT = 20_000
 _LARGE_JOB = 1000
 _MOST_WAITING = 10_000
+_LEAST_CROWD = 8
+# The event loop's, from one reply to the submission of that client's next request.
+_TURNS_A_REQUEST = 4
 
 _Waiting = tuple[Job[Any] | Shares, asyncio.Future[Any]]
 
@@ -40,6 +43,8 @@ class Writer:
         self._analysing: dict[Experiment, asyncio.Task[float]] = {}
         self._waiting: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self._crowd = 0
+        """How many jobs there were at the end of the last commit, its own included."""
         self.events_in_hand = 0
         """Those of the jobs that are queued, or being committed."""
         self.lull = asyncio.Event()
@@ -116,14 +121,27 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
+            if self._crowd >= _LEAST_CROWD and self.events_in_hand < _LARGE_JOB:
+                await self._gather()
             group, events = [], 0
             while self._waiting and events < _EVENTS_A_COMMIT:
                 group.append(self._waiting.popleft())
                 events += group[-1][0].size
             await self._commit(group)
             self.events_in_hand -= events
+            self._crowd = len(group) + len(self._waiting)
             if not self._waiting:
                 self.lull.set()
+
+    async def _gather(self) -> None:
+        """Lets the event loop read what a crowd has already sent, so that it shares one commit.
+
+        Otherwise the crowd splits in two, and each half's commit fights the other for the GIL.
+        """
+        quiet = 0
+        while quiet < _TURNS_A_REQUEST and (before := len(self._waiting)) < self._crowd:
+            await asyncio.sleep(0)
+            quiet = quiet + 1 if len(self._waiting) == before else 0
 
     async def _commit(self, group: list[_Waiting]) -> None:
         start, loop = time.monotonic(), asyncio.get_running_loop()
