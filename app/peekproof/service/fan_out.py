@@ -1,11 +1,11 @@
 """Requests whose events go to every experiment that reads them."""
 
 import asyncio
-import sys
 from collections import defaultdict
-from collections.abc import Iterator, Sequence
-from itertools import islice
+from collections.abc import Iterable, Iterator, Sequence
+from itertools import chain, islice
 from operator import itemgetter
+from typing import cast
 
 from msgspec import structs
 
@@ -57,41 +57,17 @@ class FanOut:
         self._fates[index] = max(fate, self._fates[index] or fate)
 
     def share(
-        self,
-        index: int,
-        person: bytes,
-        outcome: SharedOutcome,
-        subscribers: Subscribers,
-    ) -> Iterator[Addressed]:
-        """Checks an outcome, and holds it for `send`. Yields the experiments that reject it."""
-        valid = 0
-        for kind in subscribers.kinds:
-            first = kind[0]
-            event = event_of(first.layout, outcome)
-            batch = first.intake.read([event] if event else [], self._now)
-            for warning in batch.warnings:
-                self.warn(f"{first.key}: {warning}")
-            for fault in batch.faults:
-                yield from ((experiment, index, fault["detail"]) for experiment in kind)
-            valid += not batch.faults
-        faults = []
-        for keeper in subscribers.keepers:
-            event = event_of(keeper.layout, outcome)
-            faults += keeper.read([event] if event else [], self._now).faults
-        valid += len(subscribers.keepers) - len(faults)
-        if not valid and subscribers.catalogued and not subscribers.running:
-            self.reject(index, f"It cannot be kept as history. {faults[0]['detail']}")
-        everywhere = valid == len(subscribers.kinds) + len(subscribers.keepers)
-        identity = subscribers.identity(outcome, valid_for_all=everywhere)
-        sent = Sent(person, outcome, subscribers, identity, wanted=valid > 0)
-        self._outcomes.append((index, sent))
+        self, index: int, person: bytes, outcome: SharedOutcome, subscribers: Subscribers
+    ) -> None:
+        """Holds an outcome for `send`."""
+        self._outcomes.append((index, Sent(person, outcome, subscribers)))
 
     async def send(
-        self, ingestion: Ingestion, size: int, addressed: Iterator[Addressed]
+        self, ingestion: Ingestion, size: int, addressed: Iterable[Addressed] = ()
     ) -> SharedReceipt:
         """Commits what is addressed to experiments, and then the outcomes, a part at a time."""
-        writer = ingestion.writer
-        while shares := await ingestion.prepare(size, lambda: _next_shares(addressed)):
+        writer, unsent = ingestion.writer, chain(addressed, self._check_all())
+        while shares := await ingestion.prepare(size, lambda: _next_shares(unsent)):
             results = await asyncio.gather(*(writer.submit(job) for *_, job in shares))
             for share, own in zip(shares, results, strict=True):
                 self._note(share, own)
@@ -107,6 +83,35 @@ class FanOut:
         if ignored := len(self._fates) - len(fates):
             metrics.ignored_events.inc(ignored)
         return SharedReceipt(**structs.asdict(receipt), ignored=ignored)
+
+    def _check_all(self) -> Iterator[Addressed]:
+        """Checks the outcomes, many at a time. Yields the experiments that reject one."""
+        for start in range(0, len(self._outcomes), _AT_ONCE):
+            alike = defaultdict[Subscribers, list[tuple[int, Sent]]](list)
+            for each in self._outcomes[start : start + _AT_ONCE]:
+                alike[each[1].subscribers].append(each)
+            for subscribers, own in alike.items():
+                yield from self._check(subscribers, own)
+
+    def _check(self, subscribers: Subscribers, own: list[tuple[int, Sent]]) -> Iterator[Addressed]:
+        outcomes, reasons = [sent.outcome for _, sent in own], defaultdict[int, list[str]](list)
+        checks = [(kind[0].intake, kind) for kind in subscribers.kinds]
+        checks += [(keeper, []) for keeper in subscribers.keepers]
+        for intake, kind in checks:
+            # Each of them reads a source of every one of these outcomes.
+            events = cast("list[Event | str]", [event_of(intake.layout, o) for o in outcomes])
+            batch = intake.read(events, self._now)
+            for warning in batch.warnings if kind else ():
+                self.warn(f"{kind[0].key}: {warning}")
+            for fault in batch.faults:
+                reasons[at := fault["index"]].append(fault["detail"])
+                yield from ((experiment, own[at][0], fault["detail"]) for experiment in kind)
+        for at, (index, sent) in enumerate(own):
+            refusals = reasons.get(at, ())
+            sent.wanted = len(refusals) < len(checks)
+            sent.identity = subscribers.identity(sent.outcome, valid_for_all=not refusals)
+            if not sent.wanted and subscribers.catalogued and not subscribers.running:
+                self.reject(index, f"It cannot be kept as history. {reasons[at][0]}")
 
     def _note(self, share: _Share, fates: list[Fate]) -> None:
         indexes, batch, job = share
@@ -129,13 +134,14 @@ class FanOut:
 
 
 def _next_shares(addressed: Iterator[Addressed]) -> list[_Share]:
-    parts: defaultdict[Experiment, dict[int, Event | str]] = defaultdict(dict)
+    parts = defaultdict[Experiment, list[tuple[int, Event | str]]](list)
     for experiment, index, event in islice(addressed, _AT_ONCE):
-        parts[experiment][index] = event
+        parts[experiment].append((index, event))
     shares, now = [], wall_clock()
-    for experiment, events in parts.items():
-        indexes, batch = list(events), experiment.intake.read(events.values(), now)
-        shares.append((indexes, batch, events_job(experiment, batch)))
+    for experiment, own in parts.items():
+        own.sort(key=itemgetter(0))
+        batch = experiment.intake.read((event for _, event in own), now)
+        shares.append(([index for index, _ in own], batch, events_job(experiment, batch)))
     return shares
 
 
@@ -146,11 +152,8 @@ async def broadcast(
     body: bytes,
 ) -> SharedReceipt:
     """Gives each value to every experiment that reads it."""
-    events = await ingestion.prepare(len(body), lambda: _read(body))
-    request = FanOut(len(events), wall_clock())
-    rejections = _share_out(request, events, subscriptions)
-    receipt = await request.send(ingestion, len(body), rejections)
-    names = {name: None for e in events if isinstance(e, Event) for name in e.values or ()}
+    request, names = await ingestion.prepare(len(body), lambda: _read(body, subscriptions))
+    receipt = await request.send(ingestion, len(body))
     refuse_any_reader(unreadable, names)
     unread = (name[:100] for name in names if (None, name) not in subscriptions.fed)
     for untold in map(subscriptions.untold, islice(unread, MAX_WARNINGS)):
@@ -160,14 +163,11 @@ async def broadcast(
     return receipt
 
 
-def _read(body: bytes) -> list[Event | str]:
-    # They are kept until the reply, and a flood of one fault must not keep a text for each.
-    return [sys.intern(e) if isinstance(e, str) else e for e in read_json_events(body)]
-
-
-def _share_out(
-    request: FanOut, events: list[Event | str], subscriptions: Subscriptions
-) -> Iterator[Addressed]:
+def _read(body: bytes, subscriptions: Subscriptions) -> tuple[FanOut, dict[str, None]]:
+    """Also gives the names of the values that were sent."""
+    events = read_json_events(body)
+    request = FanOut(len(events), wall_clock())
+    names = {name: None for e in events if isinstance(e, Event) for name in e.values or ()}
     usage = "This route takes `values` with no `variant`: send exposures to their experiment."
     for index, event in enumerate(events):
         if isinstance(event, str) or event.variant is not None or not event.values:
@@ -182,11 +182,10 @@ def _share_out(
         if values:
             person = unit_key(event.unit)
             id = None if event.id is None else event_id(person, event.id)
-            outcome = SharedOutcome(
-                values, event.time, id, None, _segments(request, event, subscriptions)
-            )
-            subscribers = subscriptions.subscribers(*outcome.sources)
-            yield from request.share(index, person, outcome, subscribers)
+            segments = _segments(request, event, subscriptions) if event.segments else None
+            outcome = SharedOutcome(values, event.time, id, None, segments)
+            request.share(index, person, outcome, subscriptions.subscribers(*outcome.sources))
+    return request, names
 
 
 def _segments(

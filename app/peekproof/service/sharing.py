@@ -40,6 +40,7 @@ _MOST_VERSIONS = 8
 _MOST_UNDER_AN_ID = 200
 # History must leave a unit room for the values of its windows.
 _MOST_HISTORY = MAX_VALUES_A_UNIT // 4
+_MILDEST = min(Fate)
 
 
 @dataclass(slots=True)
@@ -47,8 +48,8 @@ class Sent:
     person: bytes
     outcome: SharedOutcome
     subscribers: Subscribers
-    identity: int
-    wanted: bool
+    identity: int = 0
+    wanted: bool = False
     """Whether a running experiment accepts it or it is history, so that it is worth storing."""
 
     @property
@@ -146,6 +147,9 @@ class Sharing:
         """A verdict may wait only for a first value, in an experiment that the clock has left."""
         for source, groups in self._hearers.items():
             since = outcomes.newest_reader(connection, source)
+            for group in groups:
+                if group.newest <= since:
+                    group.heard.add(source)
             ids = [
                 id
                 for group in groups
@@ -160,11 +164,13 @@ class Sharing:
         report = Report([])
         for at, sent in enumerate(job.sent):
             outcome, subscribers = sent.outcome, sent.subscribers
+            family = self._families[sent.family]
             time = None if outcome.time is None else to_micros(outcome.time)
             if time is not None and (sent.wanted or not subscribers.running):
                 for source in outcome.sources:
                     mark = source, subscribers.newest
-                    self._hearers[source].add(subscribers)
+                    if source not in subscribers.heard:
+                        self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
             unreached, withheld = len(subscribers.running) + subscribers.catalogued, False
             for id, (key, unit) in self._units_for(sent.person).items():
@@ -176,8 +182,8 @@ class Sharing:
                     withheld |= id in subscribers.summing and outcome.id is not None
                     continue
                 experiment = subscribers.experiments[id]
-                for first in self._withheld_from(experiment, unit, sent):
-                    delivery = _Delivery(key, unit.number, first, Report([min(Fate)]), 0)
+                for first in _withheld_from(experiment, unit, sent, family) if family else ():
+                    delivery = _Delivery(key, unit.number, first, Report([_MILDEST]), 0)
                     self._deliveries[experiment].append(delivery)
                 entry = entry_of(experiment.intake, outcome, job.checked_at)
                 if key != sent.person and isinstance(entry, Entry):
@@ -188,26 +194,10 @@ class Sharing:
                     self._deliveries[experiment].append(delivery)
                     unreached -= id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.
-            fate = self._keep(sent) if sent.wanted or withheld else Fate.AFTER_STOP
+            fate = self._keep(sent, family) if sent.wanted or withheld else Fate.AFTER_STOP
             # A ledger also knows what came by its own route, or before an upgrade.
-            report.fates.append(fate if unreached else min(Fate))
+            report.fates.append(fate if unreached else _MILDEST)
         return report
-
-    def _withheld_from(self, experiment: Experiment, unit: Unit, sent: Sent) -> Iterator[Entry]:
-        """Earlier sendings of the id that were past the unit's windows. The first must stand."""
-        if sent.outcome.id is None or experiment.id not in sent.subscribers.summing:
-            return
-        longest = sent.subscribers.longest.get(experiment.id, NEVER)
-        for row in self._families[sent.family]:
-            earlier = row.stored.outcome
-            if (
-                earlier.id == sent.outcome.id
-                and row.arrived_at >= experiment.registered_at
-                and earlier.time
-                and is_past_windows(unit, to_micros(earlier.time), longest)
-                and isinstance(entry := entry_of(experiment.intake, earlier, row.arrived_at), Entry)
-            ):
-                yield entry
 
     def _units_for(self, key: bytes) -> dict[int, tuple[bytes, Unit]]:
         """In each experiment, the unit that stands for an id, with that unit's key."""
@@ -222,26 +212,44 @@ class Sharing:
                     found[id] = first, units[first]
         return found
 
-    def _versions(self, sent: Sent) -> list[Row]:
-        return [row for row in self._families[sent.family] if row.identity == sent.identity]
-
-    def _keep(self, sent: Sent) -> Fate:
+    def _keep(self, sent: Sent, family: list[Row]) -> Fate:
         outcome, newest = sent.outcome, sent.subscribers.newest
-        family, versions = self._families[sent.family], self._versions(sent)
-        # An experiment that was registered since a version was stored must get one of its own.
-        known = [row.stored.outcome for row in versions if row.stored.newest_reader >= newest]
-        fate = Fate.CONFLICT if known and _contradicts(outcome, known) else Fate.ACCEPTED
-        if any(o.values == outcome.values and o.segments == outcome.segments for o in known):
-            return Fate.DUPLICATE if fate is Fate.ACCEPTED else fate
-        if len(known) >= _MOST_VERSIONS or len(family) >= _MOST_UNDER_AN_ID:
-            return Fate.CONFLICT
-        # They are taken in this order, in which a version never overtakes, whatever the clocks say.
-        version = versions[-1].version + 1 if versions else 0
-        arrived_at = max(self._now + len(self._rows), family[-1].arrived_at + 1 if family else 0)
+        fate, version, arrived_at = Fate.ACCEPTED, 0, self._now + len(self._rows)
+        if family:
+            versions = [row for row in family if row.identity == sent.identity]
+            # An experiment that was registered since a version was stored must get one of its own.
+            known = [row.stored.outcome for row in versions if row.stored.newest_reader >= newest]
+            fate = Fate.CONFLICT if known and _contradicts(outcome, known) else fate
+            if any(o.values == outcome.values and o.segments == outcome.segments for o in known):
+                return Fate.DUPLICATE if fate is Fate.ACCEPTED else fate
+            if len(known) >= _MOST_VERSIONS or len(family) >= _MOST_UNDER_AN_ID:
+                return Fate.CONFLICT
+            # They are taken in this order, in which no version overtakes, whatever the clocks say.
+            version = versions[-1].version + 1 if versions else 0
+            arrived_at = max(arrived_at, family[-1].arrived_at + 1)
         row = Row(sent.person, sent.identity, version, arrived_at, Stored(outcome, newest))
         family.append(row)
         self._rows.append(row)
         return fate
+
+
+def _withheld_from(
+    experiment: Experiment, unit: Unit, sent: Sent, family: list[Row]
+) -> Iterator[Entry]:
+    """Earlier sendings of the id that were past the unit's windows. The first must stand."""
+    if sent.outcome.id is None or experiment.id not in sent.subscribers.summing:
+        return
+    longest = sent.subscribers.longest.get(experiment.id, NEVER)
+    for row in family:
+        earlier = row.stored.outcome
+        if (
+            earlier.id == sent.outcome.id
+            and row.arrived_at >= experiment.registered_at
+            and earlier.time
+            and is_past_windows(unit, to_micros(earlier.time), longest)
+            and isinstance(entry := entry_of(experiment.intake, earlier, row.arrived_at), Entry)
+        ):
+            yield entry
 
 
 def _contradicts(outcome: SharedOutcome, earlier: Sequence[SharedOutcome]) -> bool:

@@ -49,6 +49,8 @@ class Subscribers:
         self.running = {experiment.id for experiment in running}
         self.newest = max((e.registered_at for e in fed), default=0)
         """Stopped ones count too: a link may yet bring them an outcome."""
+        self.heard: set[Source] = set()
+        """The sources from which all of them are known to have had a value."""
         kinds = defaultdict[str, list[Experiment]](list)
         for experiment, values in running.items():
             kinds[_kind(experiment.layout, values, track)].append(experiment)
