@@ -21,6 +21,9 @@ WRITERS = {
         path, orient="records", lines=True, date_format="iso"
     ),
     "json": lambda frame, path: frame.to_json(path, orient="records", indent=2, date_format="iso"),
+    "pandas": lambda frame, path: frame.to_json(path),
+    "by_index": lambda frame, path: frame.to_json(path, orient="index"),
+    "split": lambda frame, path: frame.to_json(path, orient="split"),
     "parquet": lambda frame, path: frame.to_parquet(path),
     "xlsx": lambda frame, path: frame.to_excel(path, index=False, startrow=2, startcol=1),
 }
@@ -40,12 +43,21 @@ def test_every_format_gives_the_same_comparison(kind, zipped, tmp_path):
         assert compare(saved(frame, kind, tmp_path, zipped)) == compare(frame)
 
 
-@pytest.mark.parametrize("kind", ["jsonl", "json", "parquet", "xlsx"])
+@pytest.mark.filterwarnings("ignore:The default.*epoch")
+@pytest.mark.parametrize("kind", [kind for kind in WRITERS if kind != "csv"])
 def test_every_format_gives_the_same_events(kind, tmp_path):
     frame = typed().assign(time=lambda f: f.time.dt.tz_convert(None)) if kind == "xlsx" else typed()
     if kind != "parquet":
         frame["spend"] = [0.1, 1.234, None]
     assert events(saved(frame, kind, tmp_path)) == events(CSV)
+
+
+def test_json_by_column_is_no_event_and_keeps_its_index():
+    frame = pd.DataFrame({"unit": [7, 8], "variant": ["green", "control"]})
+    assert events(frame.to_json().encode()) == events(frame)
+    frame = wide().set_index("q" + wide()["id"].astype(str))[["old", "new"]].rename_axis(None)
+    assert compare(frame.to_json().encode()) == compare(frame.to_csv().encode())
+    assert "What are they?" in question(frame[:20].to_json(orient="index").encode()).detail
 
 
 @pytest.mark.parametrize("name", ["scores.parquet", "scores.xlsx"])

@@ -125,9 +125,11 @@ def _own_format(sources: list[TableSource]) -> File | None:
     """The one file, if it holds events as the API takes them, one a line."""
     if len(sources) > 1 or not isinstance(file := sources[0], File):
         return None
-    fields = {name for record in first_records(file, CHUNK_ROWS) for name in record}
+    records = first_records(file, CHUNK_ROWS)
+    fields = {name for record in records for name in record}
     is_own = fields <= set(Event.__struct_fields__) or "values" in fields
-    return file if "unit" in fields and is_own else None
+    is_frame = len(records) == 1 and isinstance(records[0].get("unit"), dict | list)
+    return file if "unit" in fields and is_own and not is_frame else None
 
 
 def _ndjson(file: File, read: Container[str], on_progress: Progress) -> _Chunks:

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator
-from itertools import islice
+from itertools import chain, islice
 from typing import Any
 
 from pydantic_core import from_json
@@ -80,6 +80,8 @@ def document(file: File) -> Any:
 def listed_records(parsed: Any) -> list[Record]:
     """The records of an array, of an object around one array, or of an object of columns."""
     if isinstance(parsed, dict):
+        if (records := _frame_records(parsed)) is not None:
+            return records
         lists = {name: cells for name, cells in parsed.items() if isinstance(cells, list)}
         if len(lists) == len(parsed) > 1 and len(set(map(len, lists.values()))) == 1:
             return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
@@ -87,3 +89,33 @@ def listed_records(parsed: Any) -> list[Record]:
     if not all(isinstance(record, dict) for record in parsed):
         raise InvalidInputError('Write the JSON as records, such as [{"id": 1, "old": 0.5}].')
     return list(parsed)
+
+
+def _frame_records(parsed: Record) -> list[Record] | None:
+    """A frame as pandas saves it: by column and then index, the other way round, or split.
+
+    The index becomes a first column with no name, as in CSV.
+    """
+    match parsed:
+        case {"columns": [*names], "data": [*rows]} if all(
+            isinstance(row, list) and len(row) == len(names) for row in rows
+        ):
+            index = parsed.get("index")
+            records = [dict(zip(map(str, names), row, strict=True)) for row in rows]
+            if not (isinstance(index, list) and len(index) == len(rows)):
+                return records
+            return [{"": label} | record for label, record in zip(index, records, strict=True)]
+    if not (parsed and all(isinstance(cells, dict) for cells in parsed.values())):
+        return None
+    labels = dict.fromkeys(chain.from_iterable(parsed.values()))
+    if all(map(str.isdigit, parsed)) and not all(map(str.isdigit, labels)):
+        return [{"": label} | record for label, record in parsed.items()]
+    if len(parsed) >= MAX_COLUMNS:
+        raise InvalidInputError(
+            f"The object has {len(parsed):,} keys, too many for columns. Write the JSON as "
+            'records; in pandas, with orient="records".'
+        )
+    return [
+        {"": label} | {name: cells[label] for name, cells in parsed.items() if label in cells}
+        for label in labels
+    ]
