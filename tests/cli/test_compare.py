@@ -29,7 +29,8 @@ def test_json_is_the_apis_reply():
 def test_a_file_gives_a_table_in_which_names_stay_text(tmp_path):
     path = tmp_path / "scores.csv"
     path.write_text("[/red]x,:smile:,[bold]y\n" + "0.1,0.2,0.3\n" * 8)
-    output = CliRunner().invoke(cli, ["compare", str(path)]).output
+    entries = [f"--entry={name}" for name in ("[/red]x", ":smile:", "[bold]y")]
+    output = CliRunner().invoke(cli, ["compare", str(path), *entries]).output
     assert "[bold]y is better than [/red]x" in output
     assert ":smile: vs [/red]x" in output
     assert "Mean rank" in output

@@ -157,10 +157,54 @@ def test_no_reading_names_two_columns_alike():
         compare(b"id,Status,Score,Status,Score\na,PASS,0.9,FAIL,0.2\nb,FAIL,0.1,PASS,0.8")
 
 
-@pytest.mark.parametrize("models", ["gpt-4o llama_70b phi", "TimesNet MiniMax iTransformer"])
+@pytest.mark.parametrize(
+    "models",
+    [
+        "gpt-4o llama_70b phi",
+        "A B C",
+        "prompt_c prompt_a prompt_b",
+        "net1 net2 net10",
+        "old new newer",
+        "baseline v1 v2",
+        "svm_acc rf_acc ours_acc",
+        "model_red model_blue model_grey",
+    ],
+)
 def test_three_models_need_no_option(models):
     frame = wide(third=(np.arange(60) % 5 < 4) * 1).set_axis(["id", *models.split()], axis=1)
     assert len(compare(frame).entries) == 3
+
+
+@pytest.mark.parametrize("rows", [5, 12, 60])
+@pytest.mark.parametrize("key", ["id", "dataset", "fold"])
+@pytest.mark.parametrize("header", ["old new extra", "alpha beta x", "A B W", "gpt ours new_topic"])
+def test_a_bland_column_on_the_models_scale_is_asked_about(header, key, rows):
+    ease, noise, other = np.random.default_rng(rows).uniform(0.2, 0.7, (3, rows))
+    columns = [[f"n{at}" for at in range(rows)], ease, ease + noise / 20, other]
+    frame = pd.DataFrame(dict(zip([key, *header.split()], columns, strict=True)))
+    assert {"entry": header.split()[:2]} in [r.options for r in question(frame).readings]
+
+
+def test_models_of_any_name_show_themselves_over_data_sets_but_not_over_items():
+    rng, models = np.random.default_rng(1), ["TimesNet", "MiniMax", "iTransformer"]
+    scores = rng.uniform(0.5, 0.9, (12, 1)) + rng.normal(0, 0.02, (12, 3))
+    frame = pd.DataFrame(scores, [f"n{at}" for at in range(12)], models)
+    assert compare(frame.rename_axis("dataset")).test == "friedman"
+    # An item's ease would rise and fall with the scores too.
+    assert len(answered(frame.rename_axis("id"), {"entry": models}).entries) == 3
+
+
+def test_beside_labels_a_bland_column_of_zeros_and_ones_is_asked_about():
+    frame = wide(label=1 * (np.arange(60) % 5 < 3), urban=np.arange(60) % 2)[:15]
+    frame = frame.rename(columns={"old": "red", "new": "blue"})
+    assert answered(frame, {"entry": ["red", "blue"]}).entries[1].mean == 1
+    assert len(compare(frame.drop(columns="id").map(["cat", "dog"].__getitem__)).entries) == 3
+
+
+def test_a_bland_column_is_no_score_just_because_the_other_is_text():
+    frame = long(urban=np.arange(60) % 2)
+    frame["outcome"] = frame.pop("score").map(["bad", "good"].__getitem__)
+    assert [r.options["score"] for r in question(frame).readings] == ["urban", "outcome"]
 
 
 def test_models_and_samples_under_unusual_names():

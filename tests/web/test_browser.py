@@ -117,7 +117,7 @@ def test_comparing_two_models_and_then_several(page, troubles):
     expect(answer.locator("#pairs")).to_contain_text("p = 0.0135")
     expect(page.locator("canvas")).to_have_count(0)
 
-    rows = "".join(f"d{i},0.7{i},0.8{i}{i},0.6{9 - i}\n" for i in range(10))
+    rows = "".join(f"d{i},0.7{i},0.8{i}{i},0.6{i}\n" for i in range(10))
     old, small = (f"org/{'long-name-' * 5}{end}" for end in ("old", "small"))
     upload(page, f"dataset,{old},{MARKUP},{small}\n{rows}")
     expect(page.locator("#diagram canvas")).to_be_visible()

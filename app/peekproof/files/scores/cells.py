@@ -13,8 +13,8 @@ _GRADES = dict.fromkeys(["c", "correct", "pass", "passed", "success", "right", "
 _GRADES |= dict.fromkeys(["i", "incorrect", "fail", "failed", "failure", "wrong", "✗", "✘"], 0.0)
 _LETTER_GRADES = ({"c", "i", "p", "n"}, {"y", "n"}, {"t", "f"}, {"✓", "✔", "✗", "✘"})
 _SPREAD = re.compile(r" ?(±|\+/?-).*")
-# Correlations, in standard errors: one beyond doubt, and one that chance often gives.
-_RELATED, _UNRELATED = 4, 2
+# A correlation that is beyond doubt, in standard errors.
+_RELATED = 3.5
 
 
 class Scores(Numbers):
@@ -84,14 +84,13 @@ class Glance(NamedTuple):
         return "whole" if self.is_whole else "share" if is_share else "real"
 
 
-def unrelated(glances: Mapping[int, Glance], rows: int) -> list[int]:
-    """The columns that go with no other, if some do: models tend to find the same items hard."""
+def related(glances: Mapping[int, Glance], rows: int) -> list[int]:
+    """The columns that rise and fall with most others, as models do from data set to data set."""
     full = {at: glance.numbers for at, glance in glances.items() if len(glance.numbers) == rows}
-    if len(full) < 3 or rows <= _RELATED**2:
+    if len(full) < 2 or rows <= 3:
         return []
     with np.errstate(all="ignore"):
-        strengths = np.nan_to_num(np.corrcoef(list(full.values()))) * np.sqrt(rows)
+        strengths = np.arctanh(np.corrcoef(list(full.values()))) * np.sqrt(rows - 3)
     np.fill_diagonal(strengths, 0)
-    if strengths.max() < _RELATED:
-        return []
-    return [at for at, own in zip(full, strengths, strict=True) if own.max() < _UNRELATED]
+    partners = (strengths > _RELATED).sum(axis=1)
+    return [at for at, count in zip(full, partners, strict=True) if 2 * count >= len(full) - 1]

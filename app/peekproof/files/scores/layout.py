@@ -1,20 +1,21 @@
 """Which column of a scores file holds what: by an option, by a usual name, or else it is asked."""
 
 from collections.abc import Sequence
-from itertools import combinations
+from itertools import combinations, compress
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import Glance, unrelated
+from peekproof.files.scores.cells import Glance, related
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import meaning
 from peekproof.files.tables import FILE, ROW, Tables
 
 _MAX_COLUMNS = 4 * MAX_ENTRIES
 _OTHER_SCALE = 20
+_MOST_PICKED_FROM = 6
 
 
 class ScoreLayout:
@@ -132,7 +133,7 @@ class ScoreLayout:
         named = [at for at in self.having(None) if usual.fullmatch(names.word(self.header[at]))]
         found = named or self._candidates()
         rivals = self._unread_besides(found)
-        if len(found) == 1 and not (rivals and names.is_detail(self.header[found[0]])):
+        if len(found) == 1 and (named or not rivals or self._is_plainly_the_score(found[0])):
             return found[0]
         assert self.model is not None
         found = found if len(found) > 1 else found + rivals
@@ -145,6 +146,10 @@ class ScoreLayout:
             f"{shown(self.header[self.model])} names the models. Which column holds their scores?",
             readings,
         )
+
+    def _is_plainly_the_score(self, at: int) -> bool:
+        name = self.header[at]
+        return not names.is_detail(name) and (self.label is not None or names.is_measure(name))
 
     def _check_which_way_round(self) -> None:
         """Rows that are named under no usual title may be models as well as data sets."""
@@ -184,34 +189,39 @@ class ScoreLayout:
         if self.label is not None and not any(map(self._hits, found)):
             return found
         titles = names.differences([self.header[at] for at in found])
-        plausible = self._likeliest(
-            [at for at, title in zip(found, titles, strict=True) if self._may_be_a_model(at, title)]
-        )
-        alike = [[b for b in plausible if self._are_alike(a, b, len(found))] for a in plausible]
-        if plausible == found and all(group == found for group in alike):
+        plausible = [
+            at for at, title in zip(found, titles, strict=True) if self._may_be_a_model(at, title)
+        ]
+        sure = plausible if len(found) == 2 else self._plain_models(plausible)
+        alike = [[b for b in sure if self._are_alike(a, b, len(found))] for a in sure]
+        if sure == found and all(group == found for group in alike):
             return found
         metrics = filter(names.is_measure, (w for title in titles for w in names.words(title)))
         alike += ([at for at in found if w in names.words(self.header[at])] for w in set(metrics))
         groups = sorted({tuple(g) for g in alike if len(g) > 1}, key=lambda g: (-len(g), g))
-        pairs = combinations(found, 2) if len(found) <= 4 and not groups else ()
-        readings = [self._entries(g) for g in dict.fromkeys([*groups, *pairs, tuple(found)])]
+        groups.append(tuple(plausible))
+        if len(groups) == 1 and len(found) <= _MOST_PICKED_FROM:
+            groups += combinations(found, len(found) - 1)
+        readings = [self._entries(g) for g in dict.fromkeys([*groups, tuple(found)]) if g[1:]]
         texts = [at for at in self._unread_besides(found) if not self._is_distinct(at)]
         readings += [self._reading(at, "names the models", "model") for at in texts[:3]]
         raise self._question(
-            f"Not all of {self.tables.names(found)} look like one score of different models. "
-            "Which columns are the models?",
+            f"It is not plain that {self.tables.names(found)} are all one score of different "
+            "models. Which columns are the models?",
             readings,
         )
 
-    def _likeliest(self, found: list[int]) -> list[int]:
-        """Beside columns that are plainly models, by name or by scores, another may be anything."""
-        if self.having("dataset", "fold"):
+    def _plain_models(self, found: list[int]) -> list[int]:
+        """Of over two columns, any may be a fact about the rows, until it is shown not to be."""
+        if len(found) < 2:
             return found
-        named = [at for at in found if names.MODEL.fullmatch(names.word(self.header[at]))]
-        if len(named) > 1:
-            return named
-        odd = unrelated({at: self.glances[at] for at in found}, len(self.tables.sample[0]))
-        return [at for at in found if at not in odd]
+        shown_to_be = list(compress(found, names.models_among([self.header[at] for at in found])))
+        if self.label is not None:
+            shown_to_be += [at for at in found if self._is_text(at) and self._hits(at) > 0.5]
+        elif self.having("dataset", "fold") or self._options.rows == "datasets":
+            glances = {at: self.glances[at] for at in found}
+            shown_to_be += related(glances, len(self.tables.sample[0]))
+        return [at for at in found if at in shown_to_be]
 
     def _check_for_answers(self, found: list[int]) -> None:
         """A column such as `answer` may hold what the others predict, and is no model."""

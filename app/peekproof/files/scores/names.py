@@ -1,6 +1,7 @@
 """What a column's name says. A usual name gives it a part; the other lists only raise questions."""
 
 import re
+from string import ascii_lowercase
 
 from peekproof.files.cells import plain
 
@@ -25,9 +26,17 @@ ARM = re.compile(
     r"(model_)?version|arm|treatment|variation|condition|(test|ab|experiment)_?group"
     r"|llm|provider|checkpoint|approach|estimator"
 )
-MODEL = _containing(
-    "old new baseline candidate control treatment before after champion challenger model system "
-    "pred prediction"
+# A word for a model's place in a comparison, and one for its make.
+_PART = re.compile(
+    r"(old(er)?|new(er|est)?|base(line)?|candidate|control|treatment|before|after|champion"
+    r"|challenger|model|system|pred|prediction|current|previous|prod|production|ours|proposed"
+    r"|tiny|small|medium|large|(fine)?tuned|distilled|quantized|(v|m|variant|version)(?=\d))\d*"
+)
+_MAKE = _containing(
+    "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]_?nn nn rnn lstm gru mlp rf forest "
+    "tree c4_5 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting "
+    "bagging transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolo "
+    "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25"
 )
 SCORE = re.compile(r"score|value")
 PREDICTION = re.compile(r"prediction|pred|y_pred")
@@ -98,6 +107,24 @@ def word(name: str) -> str:
 
 def role_of(name: str) -> str | None:
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, word(name))), None)
+
+
+def models_among(titles: list[str]) -> list[bool]:
+    """Whether each is plainly a model's name: by itself, or as one of a series such as A, B, C."""
+    own = differences(titles)
+    shared = set.intersection(*(set(words(title)) for title in titles))
+    is_series = not any(own) or sorted(own) == list(ascii_lowercase[: len(own)])
+    is_series = is_series or not shared.isdisjoint(("model", "pred", "prediction"))
+    return [
+        is_series or bool(_MAKE.fullmatch(word(title))) or _names_a_part(rest)
+        for title, rest in zip(titles, own, strict=True)
+    ]
+
+
+def _names_a_part(title: str) -> bool:
+    """`new`, `new_model` and `new_2` do, and `new_topic` does not."""
+    said = [each for each in words(title) if len(each) > 1 and not each.isdigit()]
+    return bool(said) and all(map(_PART.fullmatch, said))
 
 
 def is_summary(name: str) -> bool:
