@@ -94,15 +94,12 @@ def append(writes: bulk.Writes, entries: Sequence[tuple[HeadRow, Command, Effect
 
 
 _CURRENT = (
-    select(heads.c.seq, heads.c.ledger, heads.c.backlog)
-    .add_columns(snapshots.c.seq, snapshots.c.analysis, snapshots.c.status)
-    .join(snapshots, snapshots.c.experiment == heads.c.experiment)
-    .where(heads.c.experiment == bindparam("experiment"))
+    "SELECT heads.seq, ledger, backlog, snapshots.seq, analysis, status "
+    "FROM heads JOIN snapshots USING (experiment) WHERE experiment = ?"
 )
+_EFFECTS = "SELECT effects FROM backlog WHERE experiment = ? AND seq <= ? ORDER BY seq"
 _SNAPSHOT_SEQ = select(snapshots.c.seq).where(snapshots.c.experiment == bindparam("experiment"))
-_UP_TO = backlog.c.experiment == bindparam("experiment"), backlog.c.seq <= bindparam("through")
-_EFFECTS = select(backlog.c.effects).where(*_UP_TO).order_by(backlog.c.seq)
-_CLEAR = delete(backlog).where(*_UP_TO)
+_CLEAR = "DELETE FROM backlog WHERE experiment = ? AND seq <= ?"
 
 
 def latest_seq(connection: Connection, experiment: int) -> int | None:
@@ -116,20 +113,19 @@ def snapshot_seq(connection: Connection, experiment: int) -> int | None:
 
 
 def current(connection: Connection, experiment: Experiment) -> tuple[int, Head, Snapshot]:
-    while row := connection.execute(_CURRENT, {"experiment": experiment.id}).first():
-        seq, head, weight, after, analysis, status = row
-        span = {"experiment": experiment.id, "through": seq}
-        blobs = connection.scalars(_EFFECTS, span).all() if seq > after else []
+    while rows := driver.run(connection, _CURRENT, (experiment.id,)):
+        seq, head, weight, after, analysis, status = rows[0]
+        blobs = driver.run(connection, _EFFECTS, (experiment.id, seq)) if seq > after else []
         # Between the two reads, a newer snapshot may have cleared the effects.
         if len(blobs) == seq - after or snapshot_seq(connection, experiment.id) == after:
-            effects = [older.effects_of(blob, experiment.registration) for blob in blobs]
+            effects = [older.effects_of(blob, experiment.registration) for (blob,) in blobs]
             snapshot = Snapshot(after, codec.unpack(analysis, bytes), status, effects, weight)
             return seq, codec.unpack(head, Head), snapshot
     raise UnavailableError(_LOST)
 
 
 def clear_backlog(connection: Connection, experiment: int, through: int) -> None:
-    connection.execute(_CLEAR, {"experiment": experiment, "through": through})
+    driver.run(connection, _CLEAR, (experiment, through))
 
 
 def save_snapshot(
