@@ -22,7 +22,7 @@ def test_a_large_programme_finds_the_shrinkage_of_its_own_law():
 def test_the_sampler_agrees_with_weighing_draws_from_the_prior():
     rng = np.random.default_rng(2)
     estimates, errors = np.array([1.2, 0.9, 0.1, -0.3, 0.2]), np.full(5, 0.4)
-    places = rng.standard_normal((40_000, len(programme._SD)))
+    places = rng.standard_normal((150_000, len(programme._SD)))
     laws = softmax(np.log(programme._WEIGHT) + places @ programme._SPREAD.T, axis=1)
     normals = (rng.random((len(laws), 5, 1)) > laws.cumsum(1)[:, None, :-1]).sum(2)
     truths = rng.normal(programme._MEAN[normals], programme._SD[normals])

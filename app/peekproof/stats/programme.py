@@ -21,7 +21,8 @@ DRAWS = 2000
 # ideas do next to nothing, as many harm as help, and the tail is heavy, as in `stats.shrinkage`.
 _NOTHING = (0.5, 0.0, 0.05)
 _GAINS = (
-    *((0.06, 0.25, 0.1), (0.05, 0.5, 0.1), (0.04, 0.75, 0.1), (0.04, 1.0, 0.14)),
+    *((0.035, 0.15, 0.05), (0.035, 0.3, 0.05), (0.03, 0.45, 0.06)),
+    *((0.025, 0.6, 0.07), (0.03, 0.8, 0.1), (0.035, 1.05, 0.14)),
     *((0.03, 1.4, 0.2), (0.015, 2.0, 0.3), (0.007, 2.8, 0.4), (0.003, 4.0, 0.7)),
 )
 _LOSSES = tuple((weight, -mean, sd) for weight, mean, sd in _GAINS)
@@ -29,16 +30,17 @@ _TAIL = tuple((0.005 / 8**k, 0.0, 8.0 ** (k + 1)) for k in range(5))
 _WEIGHT, _MEAN, _SD = np.array([_NOTHING, *_GAINS, *_LOSSES, *_TAIL]).T
 
 # Hamiltonian Monte Carlo: the chains, the moves of each that are dropped and kept, a move's steps.
-_CHAINS, _DROPPED, _KEPT, _STEPS = 100, 4, 5, 6
+_CHAINS, _DROPPED, _KEPT, _STEPS = 100, 10, 5, 6
 
 
 def _prior_spread() -> Floats:
     """A root of the log weights' covariance. Programmes differ in how often anything happens, in
-    how large it is, smoothly along the effects, and a little in each weight alone."""
+    how large it is and which way, smoothly along the effects, and a little in each weight alone."""
     nothing, place = np.arange(len(_MEAN)) == 0, np.arcsinh(1.5 * _MEAN)
     size = np.arcsinh(1.5 * np.hypot(_MEAN, _SD).clip(max=4)) - 1
     smooth = np.exp(-2 * (place - place[:, None]) ** 2) * np.outer(_MEAN != 0, _MEAN != 0)
-    covariance = 4 * np.outer(nothing, nothing) + 2 * np.outer(size, size) + 4 * smooth
+    traits = ((9, nothing), (6, size), (2, np.tanh(2 * place)))
+    covariance = sum(variance * np.outer(trait, trait) for variance, trait in traits) + 9 * smooth
     return np.asarray(np.linalg.cholesky(covariance + np.eye(len(_MEAN))), float)
 
 
@@ -99,7 +101,7 @@ def _laws(fits: Floats, rng: np.random.Generator) -> Floats:
     axes = np.linalg.cholesky(np.linalg.inv(np.eye(len(_SD)) + scores.T @ scores))
     places, kept = np.tile(mode, (_CHAINS, 1)), []
     for _ in range(_DROPPED + _KEPT):
-        step, speed = rng.uniform(0.1, 0.4, (_CHAINS, 1)), rng.standard_normal(places.shape)
+        step, speed = rng.uniform(0.1, 0.7, (_CHAINS, 1)), rng.standard_normal(places.shape)
         energy, moved = cost(places) + (speed**2).sum(-1) / 2, places
         for _ in range(_STEPS):
             moved = moved + step / 2 * speed @ axes.T
