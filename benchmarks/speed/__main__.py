@@ -67,7 +67,7 @@ def main():
         if not options.no_baseline:
             report(name, options.units, *product.measure(new_url(), new_url(), folder, *sizes))
         if options.against:
-            report_against(name, release.measure(options.against, new_url, folder, *sizes))
+            report_against(name, release.measure(options.against, new_url, folder, options.units))
 
     with TemporaryDirectory() as folder:
         if options.only in (None, "SQLite"):

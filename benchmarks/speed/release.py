@@ -9,16 +9,19 @@ from statistics import median
 from time import perf_counter
 from uuid import uuid4
 
+import numpy as np
+
 from benchmarks.speed import load, product, servers
 from tests.server import Server
 
+_TURNS, _SECONDS = 11, 2
 _STATUSES = 100
 _SMALL = 1000
 _MANY = 100
 
 
 def measure(
-    release: Path, new_url: Callable[[], str], folder: str, units: int, seconds: int
+    release: Path, new_url: Callable[[], str], folder: str, units: int
 ) -> Iterator[tuple[str, str, str, float]]:
     """Each row's name, our figure, 0.2.0's, and how many times as fast we are."""
     # Its windows are open, so 0.2.0's work of closing them is not counted against it.
@@ -36,8 +39,8 @@ def measure(
             server.client.post(f"{product.FEW_WINDOWS}/events", content=few).raise_for_status()
 
         def singles(path, event, client):
-            rate, _ = load.single_events(client, f"{path}/events", event, seconds, _MANY)
-            return rate, rate * seconds
+            rate, _ = load.single_events(client, f"{path}/events", event, _SECONDS, _MANY)
+            return rate, rate * _SECONDS
 
         def batches(path, event, client):
             return product.send_round(client, path, event), product.ROUND * load.BATCH
@@ -51,9 +54,9 @@ def measure(
             "Batches with a window": partial(batches, product.WINDOWS, windowed),
             "The same, until every unit is analysed": _until_analysed,
         }.items():
-            figures = product.in_turns(*(partial(_cost, server, send) for server in both))
-            cells = (f"{rate:,.0f}/s, {micros:.3g} µs" for rate, micros in figures)
-            yield name, *cells, figures[0][0] / figures[1][0]
+            figures = _in_turns(*(partial(_cost, server, send) for server in both))
+            cells = (f"{rate:,.0f}/s, {micros:.3g} µs" for rate, micros in np.median(figures, 0))
+            yield name, *cells, np.median(figures[:, 0, 0] / figures[:, 1, 0])
 
         for name, path in {
             f"Status past {units:,} units": product.BIG,
@@ -61,10 +64,14 @@ def measure(
             f"Windowed status past {units:,} units": product.WINDOWS,
         }.items():
             for label, poll in (("", _status), (", after an event", _status_after_an_event)):
-                ours, theirs = product.in_turns(
-                    *(partial(poll, each.client, path) for each in both)
-                )
-                yield name + label, f"{ours:.2f} ms", f"{theirs:.2f} ms", theirs / ours
+                times = _in_turns(*(partial(poll, each.client, path) for each in both))
+                cells = (f"{time:.2f} ms" for time in np.median(times, 0))
+                yield name + label, *cells, np.median(times[:, 1] / times[:, 0])
+
+
+def _in_turns(*measures) -> np.ndarray:
+    """A row for each turn. The machine's speed drifts, so only a turn's own figures compare."""
+    return np.array([[measure() for measure in measures] for _ in range(_TURNS)])
 
 
 def _cost(server: Server, send) -> tuple[float, float]:
