@@ -41,6 +41,28 @@ def test_other_experiments_are_written_while_one_reads_its_units(register, monke
     assert large.status["units"]["green"] == 1502
 
 
+def test_a_crowd_that_has_split_comes_to_share_one_commit(register, monkeypatch):
+    rig, sizes = register(), []
+    record = rig.recorder.record
+    monkeypatch.setattr(
+        rig.recorder, "record", lambda jobs, turn: sizes.append(len(jobs)) or record(jobs, turn)
+    )
+
+    async def client(writer, first):
+        for number in range(first, first + 5):
+            assert await writer.submit(rig.job(exposures([number]))) == [Fate.ACCEPTED]
+
+    async def crowd():
+        writer = Writer(rig.recorder)
+        early = asyncio.create_task(client(writer, 0))
+        await asyncio.sleep(0)
+        await asyncio.gather(early, *(client(writer, 10 * n) for n in range(1, 10)))
+        await writer.close()
+
+    asyncio.run(crowd())
+    assert sizes == [1, 10, 10, 10, 10, 9]
+
+
 def test_a_failed_large_job_does_not_hold_up_the_parser(register):
     rig = register()
     job = rig.job(exposures(range(1500)))

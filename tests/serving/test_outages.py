@@ -4,7 +4,7 @@ import json
 import sqlite3
 import threading
 import time
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import ThreadPoolExecutor, wait
 from contextlib import ExitStack, closing, contextmanager
 from datetime import UTC, datetime
 
@@ -16,6 +16,7 @@ from fastapi.testclient import TestClient
 from peekproof.access import service as access
 from peekproof.api import probes
 from peekproof.audit.verify import verify
+from peekproof.service import right_of_way
 from peekproof.serving import exposures, roll_call
 from peekproof.serving.buckets import bucket
 from peekproof.settings import Settings
@@ -164,6 +165,59 @@ def test_it_waits_for_a_slow_commit_but_not_behind_a_batch(tmp_path, monkeypatch
         batch.result()
         wait_for(lambda: sum(live.status["units"].values()) == 202)
         assert "exposure" not in live.post("/assignments", {"unit": "after"})
+
+
+def test_an_exposure_does_not_wait_for_another_experiments(tmp_path, monkeypatch):
+    with service_on(f"sqlite:///{tmp_path}/test.db", 30) as api, ThreadPoolExecutor() as pool:
+        loading, other = Live(api), Live(api)
+        service, begun, loaded = api.app.state.service, threading.Event(), threading.Event()
+        units, slow = service.recorder._units, service.reader.experiment(loading.key).id
+        catch_up = units.catch_up
+
+        def slowly(connection, experiment, size):
+            begun.set()
+            return (experiment != slow or loaded.is_set()) and catch_up(
+                connection, experiment, size
+            )
+
+        monkeypatch.setattr(units, "catch_up", slowly)
+        first = pool.submit(loading.post, "/assignments", {"unit": 1})
+        begun.wait()
+        try:
+            assert "exposure" not in other.post("/assignments", {"unit": 1})
+            assert not first.done()
+        finally:
+            loaded.set()
+        assert "exposure" not in first.result()
+
+
+def test_a_file_is_not_read_on_while_an_assignment_is_under_way(tmp_path, monkeypatch):
+    monkeypatch.setattr(right_of_way, "_MOST_SECONDS_GIVEN", 30)
+    file = "unit,variant\n" + "".join(f"u{n},{('control', 'green')[n % 2]}\n" for n in range(6000))
+    with service_on(f"sqlite:///{tmp_path}/test.db", 30) as api, ThreadPoolExecutor() as pool:
+        live, service = Live(api), api.app.state.service
+        find = service.assigner._enrolments._call
+        asked, answered = threading.Event(), threading.Event()
+
+        def slowly(lookups):
+            asked.set()
+            answered.wait(30)
+            return find(lookups)
+
+        monkeypatch.setattr(service.assigner._enrolments, "_call", slowly)
+        assignment = pool.submit(live.post, "/assignments", {"unit": 1})
+        asked.wait()
+        upload = pool.submit(live.send, file)
+        try:
+            wait_for(lambda: service.writer.has_bulk)
+            assert not wait([upload], 0.3).done
+        finally:
+            answered.set()
+        assert assignment.result()["reason"] == "enrolled"
+        assert upload.result()["accepted"] == 6000
+        lines = map(json.loads, api.get(f"{live.path}/log").text.splitlines())
+        assert sum(live.status["units"].values()) == 6001
+        assert 1 < max(len(line.get("events", ())) for line in lines) < 1100
 
 
 @pytest.mark.parametrize("patience", [5, 0.01])

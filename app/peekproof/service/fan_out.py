@@ -73,8 +73,8 @@ class FanOut:
                 self._note(share, own)
             if sum(len(indexes) for indexes, *_ in shares) < _AT_ONCE:
                 break
-        for start in range(0, len(self._outcomes), _AT_ONCE):
-            part = self._outcomes[start : start + _AT_ONCE]
+        for cut in writer.parts(len(self._outcomes), _AT_ONCE):
+            part = self._outcomes[cut]
             report = await writer.submit(Shares([sent for _, sent in part], self._now))
             faults = [Fault(index=at, detail=reason) for at, reason in report.reasons.items()]
             self._merge([index for index, _ in part], report.fates, faults)

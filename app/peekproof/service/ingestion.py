@@ -52,7 +52,11 @@ class Ingestion:
             with suppress(TimeoutError):
                 async with asyncio.timeout_at(deadline):
                     await self.writer.lull.wait()
-            return await asyncio.wrap_future(self._parser.submit(parse))
+            self.writer.parsing = True
+            try:
+                return await asyncio.wrap_future(self._parser.submit(parse))
+            finally:
+                self.writer.parsing = False
 
     async def send_json(self, experiment: Experiment, body: bytes) -> Receipt:
         request = await self.prepare(len(body), lambda: JsonRequest(experiment, body, wall_clock()))
@@ -61,7 +65,7 @@ class Ingestion:
     async def send_csv(self, experiment: Experiment, body: bytes, columns: Columns) -> Receipt:
         experiment.registered.check_takes("events")
         parts, warnings, unread = await self.prepare(
-            len(body), lambda: _read_file(experiment, body, columns)
+            len(body), lambda: _read_file(experiment, body, columns, self.writer.right_of_way.give)
         )
         fates: list[Fate] = []
         misses = experiment.intake.near_misses(unread)
@@ -76,13 +80,14 @@ class Ingestion:
         if len(batch.keys) <= size:
             return await self.writer.submit(events_job(experiment, batch))
         fates: list[Fate] = []
-        for at in range(0, len(batch.keys), size):
-            fates += await self.writer.submit(events_job(experiment, batch.part(at, at + size)))
+        for part in self.writer.parts(len(batch.keys), size):
+            own = batch.part(part.start, part.stop)
+            fates += await self.writer.submit(events_job(experiment, own))
         return fates
 
 
 def _read_file(
-    experiment: Experiment, body: bytes, columns: Columns
+    experiment: Experiment, body: bytes, columns: Columns, give_way: Callable[[], None]
 ) -> tuple[list[bytes], list[str], list[str]]:
     """The file's batches, warnings and unread columns. Packed, a batch takes far less memory."""
     # Empty rows take time too, and some writers leave one after every row.
@@ -90,7 +95,11 @@ def _read_file(
         raise too_many_rows(MAX_CSV_ROWS)
     now = wall_clock()
     upload = File(body, limit=_UNPACKED_BYTES)
-    with checked_file(upload, experiment.registration, columns, now, max_rows=MAX_CSV_ROWS) as file:
-        batches = file.spool.batches(experiment.intake, now)
-        packed = [msgpack.encode((batch.keys, batch.entries)) for batch in batches]
+    with checked_file(
+        upload, experiment.registration, columns, now, lambda *_: give_way(), max_rows=MAX_CSV_ROWS
+    ) as file:
+        packed = []
+        for batch in file.spool.batches(experiment.intake, now):
+            packed.append(msgpack.encode((batch.keys, batch.entries)))
+            give_way()
         return packed, file.warnings, file.unread

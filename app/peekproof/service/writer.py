@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
 from functools import partial
@@ -16,6 +16,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.errors import UnavailableError
 from peekproof.service import metrics
 from peekproof.service.recorder import NOT_YET, Job, Recorder
+from peekproof.service.right_of_way import RightOfWay
 from peekproof.service.sharing import Report, Shares
 from peekproof.service.transaction import Turn, is_wide
 from peekproof.store.database import OUTAGES
@@ -28,6 +29,8 @@ logger = logging.getLogger("peekproof")
 _EVENTS_A_COMMIT = 20_000
 _LARGE_JOB = 1000
 _MOST_WAITING = 10_000
+_BULK_EVENTS = 100
+_FINER = 5
 _LEAST_CROWD = 8
 # The event loop's, from one reply to the submission of that client's next request.
 _TURNS_A_REQUEST = 4
@@ -45,11 +48,14 @@ class Writer:
         self._draining: asyncio.Task[None] | None = None
         self._crowd = 0
         """How many jobs there were at the end of the last commit, its own included."""
-        self.events_in_hand = 0
+        self._events_in_hand = 0
         """Those of the jobs that are queued, or being committed."""
+        self.parsing = False
+        """Set while a large body is being parsed for it."""
         self.lull = asyncio.Event()
         """Cleared by queuing a large job. Set when the writer next idles or awaits the database."""
         self.lull.set()
+        self.right_of_way = RightOfWay()
 
     @overload
     def submit(self, job: Job[T]) -> asyncio.Future[T]: ...
@@ -61,12 +67,24 @@ class Writer:
             raise UnavailableError("The service is saturated: send the request again shortly.")
         future = asyncio.get_running_loop().create_future()
         self._waiting.append((job, future))
-        self.events_in_hand += (size := job.size)
+        self._events_in_hand += (size := job.size)
         if size >= _LARGE_JOB:
             self.lull.clear()
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
         return future
+
+    @property
+    def has_bulk(self) -> bool:
+        """Whether a commit may be slow for the sake of others' large requests."""
+        return self.parsing or self._events_in_hand >= _BULK_EVENTS
+
+    def parts(self, count: int, most: int) -> Iterator[slice]:
+        """Cuts a request of over `most` events, finely while exposures may come up behind it."""
+        end = 0
+        while (start := end) < count:
+            end += most // _FINER + 1 if count > most and self.right_of_way.in_use else most
+            yield slice(start, end)
 
     def analyse(self, experiment: Experiment) -> asyncio.Future[float]:
         """Brings its snapshot up to date. Gives the seconds of processor time that this took."""
@@ -121,14 +139,14 @@ class Writer:
 
     async def _drain(self) -> None:
         while self._waiting:
-            if self._crowd >= _LEAST_CROWD and self.events_in_hand < _LARGE_JOB:
+            if self._crowd >= _LEAST_CROWD and self._events_in_hand < _LARGE_JOB:
                 await self._gather()
             group, events = [], 0
             while self._waiting and events < _EVENTS_A_COMMIT:
                 group.append(self._waiting.popleft())
                 events += group[-1][0].size
             await self._commit(group)
-            self.events_in_hand -= events
+            self._events_in_hand -= events
             self._crowd = len(group) + len(self._waiting)
             if not self._waiting:
                 self.lull.set()
@@ -167,7 +185,7 @@ class Writer:
             for (job, future), result in zip(group, results, strict=True):
                 if result is NOT_YET:
                     self._waiting.append((job, future))
-                    self.events_in_hand += job.size
+                    self._events_in_hand += job.size
                 elif looks and isinstance(job, Job) and job.experiment in looks:
                     # Its senders wait for its looks, or the backlog could grow without bound.
                     looks[job.experiment].add_done_callback(partial(_answer, future, result))

@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter, OrderedDict, defaultdict
+from collections import Counter, OrderedDict, defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -26,8 +26,6 @@ from peekproof.units.records import Fate
 MOST_WAITING = 100_000
 
 _AT_ONCE = 2000
-# With this many events in the writer's hands, a commit is slow for others' sake.
-_BULK_EVENTS = 100
 _BULK_SHARE = 0.1
 _RETRY_SECONDS = 0.5
 _REPORT_SECONDS = 2.0
@@ -51,9 +49,11 @@ class Exposures:
 
     def __init__(self, board: Board, recorder: Recorder, writer: Writer) -> None:
         self._board, self._recorder, self._writer = board, recorder, writer
+        self.right_of_way = writer.right_of_way
         self.roll_call = RollCall(board, recorder, writer)
         self._waiting: OrderedDict[_Place, _Waiting] = OrderedDict()
-        self._draining: asyncio.Task[None] | None = None
+        self._queues = defaultdict[str, deque[_Place]](deque)
+        self._draining: dict[str, asyncio.Task[None]] = {}
         self._closing = False
         self._lost, self._unmatched = Counter[str](), Counter[str]()
 
@@ -76,8 +76,9 @@ class Exposures:
                 return "lost"
             future = asyncio.get_running_loop().create_future()
             self._waiting[place] = _Waiting(event, since, future)
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
+            self._queues[experiment.key].append(place)
+            if experiment.key not in self._draining:
+                self._draining[experiment.key] = asyncio.create_task(self._drain(experiment.key))
         stored = self._waiting[place].stored
         while not stored.done() and (left := self._patience(since, seconds)) > 0:
             await asyncio.wait([stored], timeout=min(left, seconds * _BULK_SHARE))
@@ -111,8 +112,7 @@ class Exposures:
         self._closing = True
         if self._waiting:
             logger.warning("Stopping, with exposures still to store: %d", len(self._waiting))
-        if self._draining:
-            await self._draining
+        await asyncio.gather(*self._draining.values())
         if not self._waiting:
             with suppress(TimeoutError, UnavailableError, *OUTAGES):
                 await asyncio.wait_for(self.report(), _FLUSH_SECONDS)
@@ -121,20 +121,23 @@ class Exposures:
             logger.error("Exposures lost, as the service stopped before storing them: %d", lost)
 
     def _patience(self, since: float, seconds: float) -> float:
-        if self._writer.events_in_hand >= _BULK_EVENTS:
+        if self._writer.has_bulk:
             seconds *= _BULK_SHARE
         oldest = next(iter(self._waiting.values()))
         return min(since, oldest.since) + seconds - time.monotonic()
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            places = defaultdict[str, list[_Place]](list)
-            for place in islice(self._waiting, _AT_ONCE):
-                places[place[0]].append(place)
-            if not all(await asyncio.gather(*(self._send(*each) for each in places.items()))):
-                if self._closing:
-                    return
+    async def _drain(self, key: str) -> None:
+        """Each experiment has its own, so that none waits for another's commit to be queued."""
+        queue = self._queues[key]
+        while queue:
+            if await self._send(key, places := list(islice(queue, _AT_ONCE))):
+                for _ in places:
+                    queue.popleft()
+            elif self._closing:
+                return
+            else:
                 await asyncio.sleep(_RETRY_SECONDS)
+        del self._queues[key], self._draining[key]
 
     async def _send(self, key: str, places: list[_Place]) -> bool:
         """Returns False if they must be tried again."""

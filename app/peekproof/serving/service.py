@@ -65,6 +65,10 @@ class Assigner:
 
     async def assign(self, flag: Flag, request: AssignmentRequest) -> Assignment:
         """An exposed unit keeps its variant, whoever assigned it, unless another is served."""
+        with self._exposures.right_of_way.take():
+            return await self._assign(flag, request)
+
+    async def _assign(self, flag: Flag, request: AssignmentRequest) -> Assignment:
         experiment, key, began = flag.experiment, unit_key(request.unit), time.monotonic()
         check_assignable(flag)
         (enrolled,) = await self._enrolled([flag], request.unit, key)
@@ -94,7 +98,8 @@ class Assigner:
 
     async def foretell(self, flags: Sequence[Flag], request: AssignmentRequest) -> list[Assignment]:
         """What `assign` would give in each experiment. It records nothing."""
-        enrolled = await self._enrolled(flags, request.unit, unit_key(request.unit))
+        with self._exposures.right_of_way.take():
+            enrolled = await self._enrolled(flags, request.unit, unit_key(request.unit))
         return [_choose(flag, request, own) for flag, own in zip(flags, enrolled, strict=True)]
 
     async def close(self) -> None:
