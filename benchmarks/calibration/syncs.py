@@ -22,7 +22,7 @@ FROM units WHERE seen <= {now}"""
 
 
 def synced(shop: Shop, window: int) -> Trial:
-    """Every third day, on SQLite. With a `window` of 0, every row is taken for final."""
+    """Every third day, on SQLite."""
 
     def trial(setup: Setup, rng: Generator) -> Measures:
         trade, monitor, records = shop.trade(setup, rng), setup.monitor(), []
@@ -47,7 +47,4 @@ def synced(shop: Shop, window: int) -> Trial:
 
 _SOONER = Shop(days=9, units_a_day=500, timings=(QUICK, AT_ONCE))
 _PLAN = design({"type": "binary"}, source="totals", sample_size=3500)
-CELLS = [
-    Cell("totals/sync-buys-sooner", _PLAN, synced(_SOONER, 7 * DAY), share=0.1),
-    Cell("limit/sync-open-windows", _PLAN, synced(_SOONER, 0), share=0.02),
-]
+CELLS = [Cell("totals/sync-buys-sooner", _PLAN, synced(_SOONER, 7 * DAY), share=0.1)]

@@ -43,6 +43,7 @@ def sync(
 ) -> None:
     """Add up a query inside your warehouse, and send the totals."""
     from peekproof.engine.experiment import Registered
+    from peekproof.integrations.warehouse.finality import leaves_out_recent_units
     from peekproof.integrations.warehouse.summary import summarise
 
     try:
@@ -57,14 +58,13 @@ def sync(
 
     cutoffs = _cutoffs(registered.registration, window)
     summary = summarise(url, query, registered.registration, cutoffs)
-    if not window and summary.totals.keys() - cutoffs.keys():
-        advice = (
-            "Values that still grow give false verdicts: give --window P7D, say, to leave out the "
-            "units whose `exposed_at` is too recent, or --window none if every row is final."
+    unsure = summary.totals.keys() - cutoffs.keys()
+    if unsure and not (window or leaves_out_recent_units(query)):
+        raise InvalidInputError(
+            f"Nothing was sent: {min(unsure)!r} has no window, and values that still grow give "
+            "false verdicts. Give --window none if every row is final. Otherwise return "
+            "`exposed_at` and give --window P7D, say, to leave out the units that are too recent."
         )
-        if summary.timed:
-            raise InvalidInputError(advice)
-        summary.warnings.append(advice)
     for warning in summary.warnings:
         print(f"Warning: {warning}", file=sys.stderr)
     totals = {

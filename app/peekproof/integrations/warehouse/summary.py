@@ -24,8 +24,6 @@ Cutoffs = Mapping[str, datetime]
 
 @dataclass
 class Summary:
-    timed: bool
-    """Whether the query gives the times of exposure."""
     totals: dict[str, dict[str, ArmTotals]] = field(default_factory=dict)
     warnings: list[str] = field(default_factory=list)
 
@@ -37,7 +35,7 @@ def summarise(
     with opened(url, sql) as source:
         metrics = [m for m in registration.metrics if any(map(source.has, outcome_columns(m)))]
         _check_columns(source, registration, metrics, cutoffs)
-        summary, unplaced = Summary(source.has("exposed_at")), defaultdict[str, int](int)
+        summary, unplaced = Summary(), defaultdict[str, int](int)
         for cutoff, some in _batches(metrics, cutoffs):
             scan = Scan(source, registration, some, cutoff)
             groups = scan.groups()
