@@ -1,10 +1,19 @@
 """The harm alarm."""
 
+from itertools import pairwise
+
 import numpy as np
 import pytest
 
+from peekproof.looks.alarm import Watch
+from peekproof.looks.feed import Feed
+from peekproof.looks.state import AlarmState
+from peekproof.timing import SECOND, to_micros
+from peekproof.units import commands
+from peekproof.units.outcomes import NO_OUTCOMES, Outcomes
 from peekproof.webhooks import statements as webhooks
-from tests.live import CRASH, PURCHASE, REVENUE, at, rate, units
+from tests.live import CRASH, PURCHASE, REVENUE, START, at, health, rate, units
+from tests.looks.feeding import plan
 
 WEEKLY = PURCHASE | {"window": "P7D"}
 
@@ -87,11 +96,55 @@ def test_fewer_but_larger_orders_do_not_sound_it(register, seed):
     assert "alarm" not in [entry.get("kind") for entry in rig.history]
 
 
-def test_purchases_that_come_a_variant_at_a_time_sound_it_only_the_first_time(register):
-    rig = register(WEEKLY, sample_size=30_000)
+def exposures_then_purchases(rig, green):
+    events = checkout(500, green)
+    rig.send([event | {"values": None} for event in events])
+    rig.send(sorted(events, key=lambda event: event["variant"]))
+
+
+@pytest.mark.parametrize("metric", [WEEKLY, REVENUE | {"window": "P7D"}])
+def test_purchases_that_come_a_variant_at_a_time_do_not_sound_it(register, metric):
+    rig = register(metric, sample_size=30_000)
     for _ in range(4):
-        events = checkout(500, green=0.05)
-        rig.send([event | {"values": None} for event in events])
-        rig.send(sorted(events, key=lambda event: event["variant"]))
-    assert [entry.get("kind") for entry in rig.history].count("alarm") == 2
-    assert rig.status["alarms"] == []
+        exposures_then_purchases(rig, green=0.05)
+    assert "alarm" not in [entry.get("kind") for entry in rig.history]
+    assert "late_events" not in health(rig.status)
+
+
+@pytest.mark.parametrize("then", ["settle", "double"])
+def test_a_variant_whose_purchases_never_follow_sounds_it_after_all(register, then):
+    rig = register(WEEKLY, sample_size=30_000)
+    exposures_then_purchases(rig, green=0)
+    rig.recorder.analyse(rig.experiment)
+    assert (rig.status["alarms"], health(rig.status)["late_events"]) == ([], "warn")
+    if then == "settle":
+        rig.apply(commands.Settle(to_micros(START)))
+    else:
+        rig.send([event | {"values": None} for event in checkout(500)])
+    assert [alarm["variant"] for alarm in rig.status["alarms"]] == ["green"]
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batching_changes_nothing_about_bursts(seed):
+    random, steps = np.random.default_rng(seed), np.arange(3000)
+    exposed = steps % 250 < 200
+    variant = np.where(exposed, steps % 2, (steps // 250 + seed % 2) % 4 // 2)
+
+    def rows(own, columns):
+        ones = np.ones((own.sum(), columns))
+        return Outcomes(steps[own], variant[own], ones, ones[:, :0].astype(int), steps[own] + 1)
+
+    registration, _ = plan(30_000, {"type": "binary", "window": "P7D", "covariate": "none"})
+    feed = Feed([NO_OUTCOMES], exposed, steps * (seed + 1) * 20 * SECOND)
+    feed.exposures, feed.changes = rows(exposed, 0), {0: rows(~exposed, 1)}
+
+    def changes(cuts):
+        watch = Watch(registration, registration.metrics[0], AlarmState())
+        return [
+            (start + step, sounds)
+            for start, end in pairwise([0, *cuts, len(steps)])
+            for step, _, sounds in watch.observe(feed.within(start, end - start), 0, ())
+        ], watch.state
+
+    assert changes([])[0]
+    assert changes(np.unique(random.integers(1, len(steps), 60)).tolist()) == changes([])

@@ -26,6 +26,14 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
             "variant only, send the rest. Otherwise its times may be wrong, or assignment may not "
             "be random.",
         )
+    if suspects := [doubt for doubt in doubts if doubt.suspect]:
+        yield warning(
+            "late_events",
+            True,
+            f"So far {suspects[0].variant} is doing harm on {suspects[0].metric}, but one "
+            "variant's values came in a burst, and another's may be on their way. The alarm sounds "
+            "if that still stands after the `grace`, once the units have doubled, or at `settle`.",
+        )
     undone = [d for d in doubts if d.contradicted and (d.metric, d.variant) in grounds]
     latest = max((doubt.turned_in for doubt in undone), default=0)
     later = f"The latest {latest:,} units" if latest else "Later data"

@@ -12,8 +12,10 @@ from typing import NamedTuple
 import numpy as np
 
 from peekproof.design.alarm import TOLERATED_LOSS, alarm_alpha, alarm_boundary
+from peekproof.design.fields import duration_micros
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
+from peekproof.looks.bursts import Bursts
 from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.posted import sample_of
@@ -29,6 +31,7 @@ _LAGGING = 3.0
 _COLLAPSE = 4
 # Every unit is a look until there are about this many; then as many looks for each doubling.
 _LOOKS = 1024
+_NO_TEST = np.zeros(0), np.zeros(0, bool)
 
 
 class AlarmChange(NamedTuple):
@@ -42,6 +45,7 @@ class Watch:
 
     def __init__(self, registration: Registration, metric: Metric, state: AlarmState) -> None:
         self.metric, self.state, self._registration = metric, state, registration
+        self._grace = duration_micros(registration.grace)
         tolerated = metric.margin or TOLERATED_LOSS
         self._threshold = Threshold.of(tolerated, -metric.sign)
         self._estimators = self._watched(bool(tolerated.relative))
@@ -58,16 +62,28 @@ class Watch:
     def observe(self, feed: Feed, position: int, paused: Collection[int]) -> Iterator[AlarmChange]:
         """The alarm of a `paused` treatment stays as it was: its units no longer meet it."""
         running, steps = self._extend(feed, position)
-        for treatment in range(1, len(self._registration.variants) if len(steps) else 0):
+        bursts = self._bursts(feed, position, steps, running[0])
+        for treatment in paused:
+            self.state.waits.pop(treatment, None)
+        treatments = range(1, len(self._registration.variants)) if len(steps) else self.state.waits
+        for treatment in sorted(set(treatments).difference(paused)):
             pairs = [
                 [samples[at] for at in estimator.positions(treatment)]
                 for estimator, samples in zip(self._estimators, running, strict=True)
             ]
             looks = self._looks(pairs[0], steps)
-            if len(looks) and treatment not in paused:
-                yield from self._changes(
-                    treatment, looks, *self._test(treatment, pairs, looks), feed.at
-                )
+            proof, clears = self._test(treatment, pairs, looks) if len(looks) else _NO_TEST
+            if bursts:
+                looks, proof, clears = bursts.delay(treatment, feed, self._grace, proof, clears)
+            yield from self._changes(treatment, looks, proof, clears, feed.at)
+
+    def _bursts(
+        self, feed: Feed, position: int, steps: Ints, samples: list[RunningSample]
+    ) -> Bursts | None:
+        """Only where a unit counts before its values come can they be missed."""
+        if self.metric.window == "none" or self.metric.kind.sketched:
+            return None
+        return Bursts(self.state, feed.changes.get(position, NO_OUTCOMES), steps, samples)
 
     def _watched(self, relative: bool) -> list[Estimator]:
         registration = self._registration

@@ -43,6 +43,8 @@ class Doubt(NamedTuple):
     """How many of its latest units prove the opposite of its decision, if any do."""
     unbalanced: bool = False
     """Its covariates are set aside, because they differ between the variants."""
+    suspect: bool = False
+    """Its alarm waits for values that may be on their way."""
 
 
 def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:

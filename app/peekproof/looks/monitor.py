@@ -298,8 +298,15 @@ class Monitor:
     @np.errstate(all="ignore")
     def doubts(self, *, frozen: bool = False) -> list[Doubt]:
         """One for each metric and treatment; none while the experiment is blind."""
+        suspects = {
+            (watch.metric.key, self._registration.variants[treatment])
+            for watch in self._watches.values()
+            for treatment in watch.state.waits.keys() - watch.state.since.keys()
+        }
         return [
-            doubt_of(*_read(contrast, samples, frozen), series.units)
+            doubt_of(*_read(contrast, samples, frozen), series.units)._replace(
+                suspect=(series.metric.key, contrast.variant) in suspects
+            )
             for series in ([] if self.blind else self._series)
             for contrast, samples in series.contrasts()
         ]

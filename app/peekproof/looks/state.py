@@ -124,6 +124,14 @@ class CapState(Struct, array_like=True):
     """The time from which there are looks."""
 
 
+class AlarmWait(Struct, array_like=True, frozen=True):
+    """Harm that a burst of values proved. It sounds if it still stands at this time or size."""
+
+    until: int
+    units: float
+    proof: float
+
+
 class AlarmState(Struct, array_like=True):
     samples: list[list[Sample]] = []
     since: dict[int, int] = {}
@@ -131,6 +139,10 @@ class AlarmState(Struct, array_like=True):
     peaks: dict[int, float] = {}
     """For each treatment, the highest z at which harm has been proven."""
     sketch: bytes = b""
+    values: int = 0
+    recent: list[list[float]] = []
+    """For each of the latest values: its variant, and the units exposed by then."""
+    waits: dict[int, AlarmWait] = {}
 
 
 class MetricState(Struct, array_like=True):

@@ -15,19 +15,13 @@ _PATIENCE = 2 * DAY
 _MISSED_VALUES = 10
 _SHORTEST_PAUSE, _LONGEST_PAUSE = SECOND // 2, 900 * SECOND
 _SIGHTINGS_A_GRACE = 4
-_LONGEST_LUMP = 900 * SECOND
 
 
 def note_value(head: Head, position: int, time: int, now: int, counts: bool = True) -> None:
     """Only what `counts` tells how many values a silence has missed."""
     head.values_heard[position] = head.values_heard.get(position, 0) + counts
-    latest, arrived_at = head.latest_values.get(position) or (0, head.first_event_at or now)
-    if time > latest:
+    if time > head.latest_values.get(position, (0, 0))[0]:
         head.latest_values[position] = (time if time < now else now), now
-        if arrived_at < now:
-            # An old value that ends a silence was held back by its sender.
-            held = min(now - time, now - arrived_at, _LONGEST_LUMP)
-            head.lump_until = max(head.lump_until, now + held)
 
 
 def due_horizons(layout: Layout, head: Head, now: int) -> dict[int, int]:

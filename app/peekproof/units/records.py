@@ -185,8 +185,6 @@ class Head(Struct, omit_defaults=True):
     latest_values: dict[int, tuple[int, int]] = {}
     """For each windowed value, the latest time that it has had, and when that one arrived."""
     values_heard: dict[int, int] = {}
-    lump_until: int = 0
-    """Values came in a lump, so until then another variant's lump may be on its way."""
     sightings: list[tuple[int, dict[int, int]]] = []
     """The horizons that wait out their `grace`, each after the time at which it was seen."""
     sighted_at: int = 0
