@@ -35,13 +35,18 @@ def main(
             help="A file system of its own, up to 1 GiB, to fill for real under SQLite.",
         ),
     ] = None,
+    scale: Annotated[float, typer.Option(min=0, help="Of the times that each strikes.")] = 1,
 ) -> None:
     if small_disk and shutil.disk_usage(small_disk).total > _LARGEST_SMALL_DISK:
         raise typer.BadParameter("It will be filled, so it may be 1 GiB at most.")
+    postgresql, sqlite = (
+        {fault: max(1, round(times * scale)) for fault, times in schedule.items()}
+        for schedule in (_POSTGRESQL, _SQLITE)
+    )
     with TemporaryDirectory() as folder, TemporaryDirectory(dir=small_disk) as data:
-        passed = _report("PostgreSQL", trial.on_postgresql(Path(folder), _POSTGRESQL, _CROWD))
+        passed = _report("PostgreSQL", trial.on_postgresql(Path(folder), postgresql, _CROWD))
         disk = Path(data) if small_disk else None
-        passed &= _report("SQLite", trial.on_sqlite(Path(folder), _SQLITE, _CROWD, disk))
+        passed &= _report("SQLite", trial.on_sqlite(Path(folder), sqlite, _CROWD, disk))
     raise typer.Exit(0 if passed else 1)
 
 

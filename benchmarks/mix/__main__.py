@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import sys
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
@@ -26,16 +27,22 @@ Line = tuple[str, str, str]
 
 
 def measure(name: str, new_url: Callable[[], str], folder: str, options: argparse.Namespace):
-    start = time.monotonic()
-    lines = [
-        *_company(name, new_url, folder, options),
-        *scale.measure(new_url, folder, options.scale),
-        safety.under_faults(name, folder),
-    ]
+    start, lines = time.monotonic(), []
+    for line in _lines(name, new_url, folder, options):
+        print(f"{time.monotonic() - start:.0f} s:", *line[:2], file=sys.stderr)
+        lines.append(line)
     print(f"\n| Measure | {name} | Goal |\n|---|---|---|")
     for line in lines:
         print(f"| {' | '.join(line)} |")
     print(f"\nThat took {time.monotonic() - start:.0f} s.", flush=True)
+
+
+def _lines(
+    name: str, new_url: Callable[[], str], folder: str, options: argparse.Namespace
+) -> Iterator[Line]:
+    yield from _company(name, new_url, folder, options)
+    yield from scale.measure(new_url, folder, options.scale)
+    yield safety.under_faults(name, folder)
 
 
 def _company(
@@ -89,10 +96,11 @@ def _beside_a_bot(company: Company, seconds: float, scaled: Callable[[int], int]
     cpu, disk, _ = company.cost(lambda: company.send(50, 1, BOT))
     yield "A bot's next outcome, in 30 experiments", f"{cpu / 1000:.1f} ms, {disk:,.0f} B", ""
     rest(company.server)
-    _, idle = latency.assignments(company, seconds)
-    _, loaded = latency.under_load(company, seconds, scaled(400_000))
+    idle, idly_pending = latency.assignments(company, seconds)
+    loaded, pending = latency.under_load(company, seconds, scaled(400_000))
     figure = f"{loaded:.1f} ms against {idle:.1f} ms: {loaded / idle:.1f}×"
     yield "Assignment's 99th percentile, under the mix and idle", figure, "5×"
+    yield "Its exposures that were `pending`", f"{pending:.0%} against {idly_pending:.0%}", ""
     yield "Peak memory under the mix", f"{company.server.peak_memory():.0f} MB", ""
 
 

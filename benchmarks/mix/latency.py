@@ -14,17 +14,19 @@ _ASSIGNMENTS_A_SECOND = 50
 
 
 def assignments(company: Company, seconds: float) -> tuple[float, float]:
-    """The median and the 99th percentile, in ms. Each unit is new."""
-    times, keys = [], cycle(company.running)
+    """The 99th percentile in ms, and the share answered before their commit. Each unit is new."""
+    times, pending, keys = [], [], cycle(company.running)
 
     def assign() -> None:
         start = time.perf_counter()
-        company.post(f"/v1/experiments/{next(keys)}/assignments", {"unit": time.time_ns()})
+        reply = company.post(f"/v1/experiments/{next(keys)}/assignments", {"unit": time.time_ns()})
         times.append((time.perf_counter() - start) * 1000)
+        assert reply.get("exposure") != "lost", reply
+        pending.append("exposure" in reply)
 
     deadline = time.monotonic() + seconds
     _paced(assign, _ASSIGNMENTS_A_SECOND, lambda: time.monotonic() > deadline)
-    return float(np.median(times)), float(np.percentile(times, 99))
+    return float(np.percentile(times, 99)), float(np.mean(pending))
 
 
 def under_load(company: Company, seconds: float, rows: int) -> tuple[float, float]:
