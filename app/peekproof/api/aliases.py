@@ -1,13 +1,12 @@
 """Saying that two ids are one person."""
 
-import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 
 from peekproof.api.auth import can_ingest, service_of
 from peekproof.api.bodies import MIB, Body
 from peekproof.api.openapi import json_request, json_response
-from peekproof.api.problems import problem
-from peekproof.api.routing import HotRoute, json_reply
+from peekproof.api.receipts import receipt_reply
+from peekproof.api.routing import HotRoute
 from peekproof.files.json_aliases import read_aliases
 from peekproof.units.links import Alias, AliasReceipt
 
@@ -34,9 +33,4 @@ async def send_aliases(request: Request) -> Response:
         # The earlier id's variant must be stored before the new id can be given it.
         await service.exposures.flush()
         fates = await service.linker.link(links, await service.subscriptions())
-    receipt = AliasReceipt.of(fates)
-    if receipt.rejected:
-        rest = "the rest were taken" if receipt.rejected < len(links) else "none was taken"
-        detail = f"Aliases refused: {receipt.rejected:,}; {rest}. {receipt.errors[0]['detail']}"
-        return problem(422, detail, **msgspec.structs.asdict(receipt))
-    return json_reply(receipt)
+    return receipt_reply(AliasReceipt.of(fates), "Aliases refused")

@@ -1,13 +1,12 @@
 """Sending events."""
 
-import msgspec
 from fastapi import APIRouter, Depends, Request, Response
 from pydantic import TypeAdapter, ValidationError
 
 from peekproof.api.auth import can_ingest, service_of
 from peekproof.api.bodies import Body
 from peekproof.api.openapi import json_request, json_response
-from peekproof.api.problems import problem
+from peekproof.api.receipts import receipt_reply
 from peekproof.api.routing import HotRoute
 from peekproof.errors import InvalidInputError, faults_of
 from peekproof.files.columns import Columns
@@ -51,8 +50,10 @@ async def send_events(request: Request, key: str) -> Response:
     experiment = await service.experiment(key)
     async with Body(request) as body:
         if _is_csv(request, body):
-            return _reply(await service.ingestion.send_csv(experiment, body, _columns(request)))
-        return _reply(await service.ingestion.send_json(experiment, body))
+            return receipt_reply(
+                await service.ingestion.send_csv(experiment, body, _columns(request))
+            )
+        return receipt_reply(await service.ingestion.send_json(experiment, body))
 
 
 @router.post(
@@ -65,7 +66,7 @@ async def send_values(request: Request) -> Response:
     service = service_of(request)
     async with Body(request, max_values=MAX_FIELDS + MAX_CONTAINERS) as body:
         subscriptions, unreadable = await service.subscriptions(), service.reader.unreadable
-        return _reply(await broadcast(service.ingestion, subscriptions, unreadable, body))
+        return receipt_reply(await broadcast(service.ingestion, subscriptions, unreadable, body))
 
 
 def _is_csv(request: Request, body: bytes) -> bool:
@@ -86,13 +87,3 @@ def _columns(request: Request) -> Columns:
         return _COLUMNS.validate_python(dict(request.query_params) | {"where": where})
     except ValidationError as error:
         raise InvalidInputError("The query is not valid.", faults_of(error.errors())) from None
-
-
-def _reply(receipt: Receipt) -> Response:
-    if receipt.rejected:
-        cause = receipt.errors[0]["detail"]
-        others = receipt.accepted or receipt.duplicates or receipt.conflicts
-        rest = "the rest were taken" if others else "none was taken"
-        detail = f"Events rejected: {receipt.rejected:,}; {rest}. {cause}"
-        return problem(422, detail, **msgspec.structs.asdict(receipt))
-    return Response(msgspec.json.encode(receipt), media_type="application/json")

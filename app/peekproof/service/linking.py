@@ -1,9 +1,8 @@
 """Stores links between ids, and makes each person one unit in the experiments that know them."""
 
 import asyncio
-from collections import defaultdict, deque
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from collections import defaultdict
+from collections.abc import Callable, Coroutine, Mapping, Sequence
 
 from sqlalchemy import Connection
 
@@ -29,11 +28,12 @@ _LABELS: dict[Fate | str, str] = {
 }
 
 
-@dataclass(slots=True)
-class _Request:
-    links: Sequence[Link]
-    subscriptions: Subscriptions
-    answer: asyncio.Future[list[Fate | str]]
+class _Group:
+    """The links of the requests that share a transaction."""
+
+    def __init__(self, commit: "Callable[[_Group], Coroutine[None, None, list[Fate | str]]]"):
+        self.links, self.lists, self.begun = list[Link](), set[Subscriptions](), False
+        self.fates = asyncio.create_task(commit(self))
 
 
 class Linker:
@@ -41,20 +41,14 @@ class Linker:
 
     def __init__(self, recorder: Recorder, writer: Writer) -> None:
         self._recorder, self._writer = recorder, writer
-        self._waiting = deque[_Request]()
-        self._draining: asyncio.Task[None] | None = None
+        self._turn, self._waiting = asyncio.Lock(), 0
+        self._last: _Group | None = None
 
     async def link(self, links: Sequence[Link], subscriptions: Subscriptions) -> list[Fate | str]:
         """Each link's fate, or why it was refused, once they are committed."""
         fates: list[Fate | str] = []
         for start in range(0, len(links), _AT_ONCE):
-            if len(self._waiting) >= _MOST_WAITING:
-                raise UnavailableError("The service is saturated: send the request again shortly.")
-            answer = asyncio.get_running_loop().create_future()
-            self._waiting.append(_Request(links[start : start + _AT_ONCE], subscriptions, answer))
-            if self._draining is None or self._draining.done():
-                self._draining = asyncio.create_task(self._drain())
-            fates += await answer
+            fates += await self._join_group(links[start : start + _AT_ONCE], subscriptions)
         for fate, label in _LABELS.items():
             metrics.aliases.labels(label).inc(fates.count(fate))
         return fates
@@ -72,31 +66,31 @@ class Linker:
         return await self._writer.run(unlink)
 
     async def close(self) -> None:
-        if self._draining:
-            await self._draining
+        if self._last:
+            await asyncio.wait([self._last.fates])
 
-    async def _drain(self) -> None:
-        while self._waiting:
-            group, links = list[_Request](), list[Link]()
-            while self._waiting and len(links) < _AT_ONCE:
-                group.append(self._waiting.popleft())
-                links += group[-1].links
-            lists = {request.subscriptions for request in group}
-            experiments = {e.id: e for each in lists for e in each.by_key.values()}
-            try:
-                while not (
-                    fates := await self._writer.run(record, self._recorder, links, experiments)
-                ):
-                    pass
-            except Exception as error:
-                for request in group:
-                    if not request.answer.done():
-                        request.answer.set_exception(error)
-                continue
-            for request in group:
-                own, fates = fates[: len(request.links)], fates[len(request.links) :]
-                if not request.answer.done():
-                    request.answer.set_result(own)
+    async def _join_group(self, links: Sequence[Link], lists: Subscriptions) -> list[Fate | str]:
+        if self._waiting >= _MOST_WAITING:
+            raise UnavailableError("The service is saturated: send the request again shortly.")
+        if not (group := self._last) or group.begun or len(group.links) >= _AT_ONCE:
+            group = self._last = _Group(self._commit)
+        own = slice(len(group.links), len(group.links) + len(links))
+        group.links += links
+        group.lists.add(lists)
+        self._waiting += 1
+        try:
+            return (await asyncio.shield(group.fates))[own]
+        finally:
+            self._waiting -= 1
+
+    async def _commit(self, group: _Group) -> list[Fate | str]:
+        async with self._turn:
+            group.begun = True
+            experiments = {e.id: e for each in group.lists for e in each.by_key.values()}
+            while True:
+                fates = await self._writer.run(record, self._recorder, group.links, experiments)
+                if fates:
+                    return fates
 
 
 def record(
