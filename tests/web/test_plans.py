@@ -6,6 +6,7 @@ from urllib.parse import parse_qs
 
 import pytest
 
+from peekproof.design.metric_types import TYPES, Mean
 from peekproof.web.forms import FormFields, typed_number
 from tests.live import PURCHASE, Live, rate, units
 from tests.web.test_pages import FORM
@@ -34,6 +35,18 @@ def guarded(margin, scale="relative"):
     guardrail |= {"baseline": "2", "effect": margin}
     pairs = {f"metric.{name}": [FORM[f"metric.{name}"], v] for name, v in guardrail.items()}
     return FORM | pairs | {"metric.scale": ["relative", scale], "key": "guarded"}
+
+
+def test_a_new_type_needs_nothing_of_the_pages(api, request):
+    request.addfinalizer(lambda: TYPES.pop("peak"))
+
+    class Peak(Mean):
+        name, fields = "peak", ("field", "sd", "covariate")
+
+    assert '<option value="peak" data-takes="field sd covariate amount">' in api.get("/plan").text
+    fields = {"key": "peaked", "metric.type": "peak", "metric.sd": "3", "metric.window": "P1D"}
+    assert "The mean peak of purchase" in words(api.post("/plan/review", data=FORM | fields))
+    assert registered(api, "peaked", fields)["metrics"][0]["type"] == "peak"
 
 
 def test_it_says_what_sets_the_size(api):

@@ -30,6 +30,8 @@ class MetricType:
     the end of each stage, and then whatever else saves going through all of its values again."""
 
     name: ClassVar[str]
+    label: ClassVar[str] = ""
+    """What a form calls it, if its name would not do."""
     fields: ClassVar[tuple[str, ...]] = ("field", "track", "sd", "cap", "covariate")
     """Which of the fields that depend on the type it takes."""
     designs: ClassVar[tuple[str, ...]] = ("independent",)
@@ -103,6 +105,7 @@ class Binary(MetricType):
     """1 from the first positive value on."""
 
     name = "binary"
+    label = "Rate (yes or no)"
     fields = ("field", "track", "covariate")
     designs = ("independent", "paired", "totals")
     binary = has_history = True

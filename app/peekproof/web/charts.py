@@ -169,7 +169,7 @@ def by_age(metric: Metric, variants: list[str], curves: list[list[MeanAtAge]]) -
     window, scale = metric.window_end, 100 if metric.is_binary else 1
     unit, name = (DAY, "Days") if window > 2 * DAY else (HOUR, "Hours")
     # A ratio has no value at the start.
-    start = [(metric.delay_micros / unit, 0.0)] * (metric.type != "ratio")
+    start = [(metric.delay_micros / unit, 0.0)] * (not metric.denominator)
     series = [
         _series("arm", variant, start + [(p.age / unit, scale * p.mean) for p in curve], arm=at)
         for at, (variant, curve) in enumerate(zip(variants, curves, strict=True))

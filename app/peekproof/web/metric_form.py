@@ -8,7 +8,6 @@ from peekproof.design.metric_types import TYPES
 from peekproof.web.forms import Fields, FormFields, given, typed_duration, typed_names, typed_number
 
 WINDOWS = ("PT1H", "P1D", "P3D", "P7D", "P14D", "P30D")
-_NAMES = {"binary": "Rate (yes or no)"}
 _TEXTS = ("type", "direction", "field", "numerator", "denominator", "denominator_covariate")
 _LISTS = ("steps", "step_events")
 
@@ -22,7 +21,7 @@ def type_choices() -> Iterator[tuple[str, str, str]]:
     """Each type, its label, and the fields that it takes, by which `forms.css` shows them."""
     for name, kind in TYPES.items():
         takes = (*kind.fields, "rate" if kind.binary else "amount")
-        yield name, _NAMES.get(name, name.capitalize()), " ".join(takes)
+        yield name, kind.label or name.capitalize(), " ".join(takes)
 
 
 def definition_fields(entry: FormFields) -> Fields:
