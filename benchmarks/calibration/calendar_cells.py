@@ -1,6 +1,7 @@
 """The cells in calendar time. Unless one says otherwise, a fifth of the units buy within a week."""
 
 from dataclasses import replace
+from functools import cache
 from typing import Any
 
 from benchmarks.calibration import days
@@ -9,8 +10,22 @@ from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.deliveries import Delivery, delivered, late_phones, nightly
 from benchmarks.calibration.laws import means, normal
 from benchmarks.calibration.pipelines import Drift, in_lumps
-from benchmarks.calibration.shops import AT_ONCE, EVEN, LAST_DAY, QUICK, SOONER, Shop, ramp, waves
+from benchmarks.calibration.shops import (
+    AT_ONCE,
+    EVEN,
+    LAST_DAY,
+    QUICK,
+    SOONER,
+    Shop,
+    Trader,
+    ramp,
+    waves,
+)
+from benchmarks.calibration.trials import Measures
 from benchmarks.calibration.windows import days_until_advised, no_claim, no_claim_in_segments
+from peekproof.planning.days import DaysForecast
+from peekproof.planning.forecast import Forecast
+from peekproof.planning.plan import PlanRequest, make_plan
 
 Fields = dict[str, Any]
 
@@ -51,6 +66,20 @@ def sent(name: str, metric: Fields, shop: Shop, *delivery: Delivery, size: int =
 def timed(name: str, lump: int, drift: Drift, plans: float) -> Cell:
     plan = design(2000, MEAN | {"window": "none"}, min_duration="none")
     return Cell(f"timed/{name}", plan, in_lumps(means(normal), lump, drift, plans, 10), share=0.2)
+
+
+def planned(name: str, plan: Fields, trader: Trader, shop: Shop) -> Cell:
+    """At the mde, beside the power and the mean days that the planner gives for that traffic."""
+    traffic = {"units_per_day": shop.units_a_day, "first_day_share": shop.timings[0][2]}
+    simulate = days_until_advised(trader)
+
+    @cache
+    def promised() -> Measures:
+        request = PlanRequest.model_validate(plan | traffic | {"variants": ["a", "b"]})
+        forecast = DaysForecast(request, Forecast(request), make_plan(request).sample_size)
+        return {"planned": forecast.power, "planned days": forecast.days().at_mde or 0}
+
+    return Cell(name, plan, lambda *run: simulate(*run) | promised(), planned=True, share=0.2)
 
 
 def weekly(name: str, lifts: tuple[float, ...], first_day: int) -> Cell:

@@ -16,8 +16,6 @@ from peekproof.planning.plan import freeze
 
 EXPERIMENTS = 10_000
 POWER_TOLERANCE = 0.02
-# A plan's power takes no account of the week, which holds `futile` back and so adds about this.
-HELD_FUTILITY = 0.02
 CAUGHT = 0.95
 
 
@@ -49,7 +47,7 @@ class Cell:
         measures |= {"experiments": count, "plan": setup.rule.sample_size}
         if self.planned:
             measures |= {
-                "planned": setup.plan.power or 0,
+                "planned": measures.get("planned", setup.plan.power or 0),
                 "fixed": setup.plan.fixed_sample_size or 0,
             }
         return measures
@@ -72,8 +70,7 @@ class Cell:
         ]
         if self.planned:
             planned = measures["planned"]
-            slack, held = max(POWER_TOLERANCE, error(planned)), HELD_FUTILITY * ("days" in measures)
-            if not -slack <= measures["power"] - planned <= slack + held:
+            if abs(measures["power"] - planned) > max(POWER_TOLERANCE, error(planned)):
                 faults.append("the power is not the planner's")
         if measures.get("caught", 1) < CAUGHT - error(CAUGHT):
             faults.append("the fault was missed too often")

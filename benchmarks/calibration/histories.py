@@ -11,6 +11,7 @@ from benchmarks.calibration.calendar_cells import (
     UNEVEN,
     Fields,
     design,
+    planned,
 )
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.shops import Shop
@@ -33,8 +34,8 @@ def cover(name: str, metric: Fields, shop: Shop, **margin: float) -> Cell:
 
 
 def power(name: str, metric: Fields, days: int) -> Cell:
-    trial = days_until_advised(replace(LOYAL, days=days, lift=0.15))
-    return Cell(f"history/{name}", design(None, _PLANNED | metric), trial, planned=True, share=0.2)
+    shop = replace(LOYAL, days=days, lift=0.15)
+    return planned(f"history/{name}", design(None, _PLANNED | metric), shop, shop)
 
 
 CELLS = [

@@ -5,7 +5,6 @@ those. So the truth is the shop's, and a metric that counted the wrong events wo
 """
 
 from dataclasses import dataclass, replace
-from functools import cache
 
 import numpy as np
 from numpy.random import Generator
@@ -22,13 +21,13 @@ from benchmarks.calibration.calendar_cells import (
     UNEVEN,
     Fields,
     design,
+    planned,
 )
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.deliveries import Delivery, delivered, late_phones, nightly
 from benchmarks.calibration.shops import AT_ONCE, EVEN, QUICK, SOONER, Shop, Trade, Trader
-from benchmarks.calibration.trials import Measures, Setup
-from benchmarks.calibration.windows import days_until_advised, no_claim
-from peekproof.planning.plan import PlanRequest, make_plan
+from benchmarks.calibration.trials import Setup
+from benchmarks.calibration.windows import no_claim
 from peekproof.stats.arrays import Ints
 from peekproof.timing import DAY, WEEK
 from peekproof.units.layout import Layout
@@ -121,22 +120,9 @@ def sent(name: str, metric: Fields, trader: Trader, delivery: Delivery) -> Cell:
 
 
 def power(name: str, metric: Fields, trader: InSteps | AWeekLater, **fields: object) -> Cell:
-    """At the mde. It also gives the mean days that the planner promised."""
     shop = trader.shop
     plan = design(None, metric | {"baseline": shop.rate, "mde": {"relative": shop.lift}}, **fields)
-    traffic = {"units_per_day": shop.units_a_day, "first_day_share": shop.timings[0][2]}
-    simulate = days_until_advised(Counted(trader))
-
-    @cache
-    def planned_days() -> float:
-        request = PlanRequest.model_validate(plan | traffic | {"variants": ["a", "b"]})
-        days = make_plan(request).days
-        return (days and days.at_mde) or 0
-
-    def trial(setup: Setup, rng: Generator) -> Measures:
-        return simulate(setup, rng) | {"planned days": planned_days()}
-
-    return Cell(name, plan, trial, planned=True, share=0.2)
+    return planned(name, plan, Counted(trader), shop)
 
 
 _SLOW, _RISING = replace(SWINGING, timings=(SLOW, SLOW)), replace(SWINGING, lift=0.5)

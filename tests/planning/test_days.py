@@ -2,6 +2,9 @@ import numpy as np
 import pytest
 
 from benchmarks.planner import CELLS, LIFT
+from peekproof.planning.days import DaysForecast
+from peekproof.planning.forecast import Forecast
+from peekproof.planning.plan import PlanRequest, make_plan
 from tests.planning.test_plan import guardrail, mean, plan_of, rate
 
 METHODS = ["anytime", "group_sequential", "mixture", "fixed"]
@@ -37,6 +40,16 @@ def test_totals_wait_for_the_querys_window_and_the_grace(method):
     later = plan_of(rate(delay="P7D", window="P3D"), grace="P1D", **fields)
     assert dict(later.days) == pytest.approx({name: days + 11 for name, days in at_once.days})
     assert later.fixed_days == pytest.approx(at_once.fixed_days + 11)
+
+
+@pytest.mark.parametrize(
+    ("fields", "least", "most"), [({"source": "totals"}, -0.001, 0.001), ({}, 0.015, 0.04)]
+)
+def test_only_the_wait_for_a_week_adds_to_the_power(fields, least, most):
+    body = {"variants": ["a", "b"], "metrics": [rate()], "units_per_day": 5000}
+    plan = make_plan(request := PlanRequest.model_validate(body | fields))
+    timed = DaysForecast(request, Forecast(request), plan.sample_size)
+    assert least < timed.power - plan.power < most
 
 
 def test_a_cap_by_quantile_holds_the_first_look():

@@ -1,7 +1,7 @@
 """How many days a design takes to decide, and how many users a dead treatment costs."""
 
 from itertools import groupby
-from math import ceil
+from math import ceil, prod
 from typing import NamedTuple
 
 import numpy as np
@@ -64,6 +64,13 @@ class DaysForecast:
             no_effect=_mean_day(self._primary(signal, 0.0), [], after),
             at_mde=_mean_day(self._primary(signal, signal.size), self._guardrails(), after),
         )
+
+    @property
+    def power(self) -> float:
+        """At this traffic. The wait for a week holds back `futile`, so it can exceed the plan's."""
+        signal = self._forecast.weakest_first(self._units)[0]
+        stops = self._primary(signal, signal.size), *self._guardrails()
+        return prod(float(each.passed[-1]) for each in stops)
 
     def _primary(self, signal: Signal, gain: float) -> _Stops:
         rule, units = self._forecast.rule, self._units
