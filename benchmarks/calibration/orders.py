@@ -6,6 +6,7 @@ The four weeks before the exposure are the history.
 """
 
 import sys
+from collections import defaultdict
 from dataclasses import dataclass
 from datetime import datetime
 from statistics import fmean
@@ -53,28 +54,33 @@ class RealShop:
         return Trade(setup.assign(rng, len(orders)), exposed_at, before, *purchases, history)
 
 
-def widths(shop: RealShop, plan: Fields, splits: int) -> Measures:
+def widths(shop: RealShop, plan: Fields, splits: int) -> dict[str, Measures]:
     """The difference's interval with history, as a multiple of that without, look by look."""
     registration = Registration.model_validate({"key": "k", "variants": ["a", "b"], **plan})
-    setup, rng, ratios = Setup(*freeze(registration)), np.random.default_rng(0), list[float]()
+    setup, rng = Setup(*freeze(registration)), np.random.default_rng(0)
+    ratios = defaultdict[str, list[float]](list)
     for _ in range(splits):
         trade = shop.trade(setup, rng)
         adjusted, plain = (_widths(setup, own) for own in (trade, trade._replace(history=None)))
-        ratios += (adjusted[at] / plain[at] for at in adjusted.keys() & plain.keys())
-    over = fmean(ratio > _TOLERATED for ratio in ratios)
-    return {"looks": len(ratios), "mean": fmean(ratios), "widest": max(ratios), "over 2%": over}
+        for phase, at in adjusted.keys() & plain.keys():
+            ratios[phase].append(adjusted[phase, at] / plain[phase, at])
+    return {
+        phase: {"looks": len(own), "mean": fmean(own), "narrowest": min(own), "widest": max(own)}
+        | {"over 2%": fmean(ratio > _TOLERATED for ratio in own)}
+        for phase, own in sorted(ratios.items())
+    }
 
 
-def _widths(setup: Setup, trade: Trade) -> dict[datetime, float]:
-    """Up to a verdict or the final look. Later intervals are intersections of two looks'."""
-    found = {}
+def _widths(setup: Setup, trade: Trade) -> dict[tuple[str, datetime], float]:
+    """After a verdict or the final look, an interval is the intersection of two looks'."""
+    found, phase = {}, "one look"
     for record in settle(entered(setup, trade, history=True), setup, trade):
         if isinstance(record, Checkpoint):
             interval = record.results[0].difference
             if interval and interval.lower is not None and interval.upper is not None:
-                found[record.at] = interval.upper - interval.lower
+                found[phase, record.at] = interval.upper - interval.lower
         elif record.verdict or (record.fraction or 0) >= 1:
-            break
+            phase = "two looks"
     return found
 
 

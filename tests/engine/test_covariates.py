@@ -77,6 +77,29 @@ def test_final_values_take_several_too(register, timed):
     assert found == (effect(AGE, PAID) if timed else pooled)
 
 
+@pytest.mark.parametrize(("version", "wider"), [(3, True), (4, False)])
+def test_history_that_moves_a_small_variants_rate_does_not_widen_its_interval(
+    register, version, wider
+):
+    """Green drew few regulars, so its adjusted rate is nearer a half."""
+    events = []
+    for n in range(400):
+        regular, bought = (n < 8, n < 2) if n < 40 else (n % 2, n % 10 in (1,))
+        events.append(exposure(0) | {"unit": n, "variant": "green" if n < 40 else "control"})
+        days = [20] * regular + [30.5] * bought
+        events += [{"unit": n, "values": {"purchase": 1}, "time": at(days=day)} for day in days]
+    widths = []
+    for covariate in ("history", "none"):
+        metric = PURCHASE | {"window": "P1D", "covariate": covariate}
+        rig = register(metric, weights=[9, 1], min_duration="none", version=version)
+        rig.clock.set(days=32)
+        rig.send(events)
+        rig.apply(Settle(rig.clock()))
+        interval = rig.status["results"][0]["difference"]
+        widths.append(interval["upper"] - interval["lower"])
+    assert (widths[0] > widths[1]) == wider
+
+
 def test_a_level_that_comes_with_a_purchase_is_no_covariate(register):
     rig = register(DAILY | {"covariate": "plan"}, **SEGMENTS)
     rig.clock.set(days=30)

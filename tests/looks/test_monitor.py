@@ -301,3 +301,16 @@ def test_the_mixture_is_close_to_gbstats(case):
 def test_a_newer_state_is_refused():
     with pytest.raises(ConflictError, match="newer release"):
         Monitor(*plan(100, MEAN), msgspec.msgpack.encode({"version": 99, "metrics": "unknown"}))
+
+
+def test_the_interval_does_not_jump_when_the_estimate_leaves_the_decisions():
+    monitor, ends = monitor_of(200, MEAN), []
+    feed_arms(monitor, around(0, 100), around(0.6, 100))
+    decided = monitor.results()[0].decision.difference
+    for _ in range(150):
+        feed_arms(monitor, around(0, 2), around(2, 2))
+        shown = monitor.results()[0].difference
+        assert shown.lower <= shown.estimate <= shown.upper
+        ends.append((shown.lower, shown.upper))
+    assert shown.estimate > decided.upper
+    assert abs(np.diff(ends, axis=0)).max() < 0.05

@@ -152,6 +152,12 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether a variant that loses more units to links widens intervals, and voids nothing."""
         return self.version >= 4
 
+    @property
+    def steadies_intervals(self) -> bool:
+        """Whether an interval keeps its width when history moves a rate, and does not jump when
+        the estimate leaves an earlier look's."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

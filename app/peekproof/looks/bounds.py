@@ -52,6 +52,13 @@ def stretched(bounds: Bounds, control: float, difference: float) -> Bounds:
     return hull(bounds, Bounds((difference, difference), (lift, lift)))
 
 
+def yielding(bounds: Bounds, control: float, difference: float) -> Bounds:
+    """An end that the estimate has passed gives way, to as far beyond the estimate."""
+    lift = difference / abs(control) if control else nan
+    mirrored = bounds.lift and _mirrored(bounds.lift, lift)
+    return Bounds(_mirrored(bounds.difference, difference), mirrored, bounds.lift_side)
+
+
 def intervals(
     control: float, difference: float, bounds: Bounds | None
 ) -> tuple[Interval, Interval | None]:
@@ -69,6 +76,10 @@ def finite(number: float) -> float | None:
 def _span(*ends: float) -> Range:
     """A NaN is passed over, unless it comes first."""
     return min(ends), max(ends)
+
+
+def _mirrored(ends: Range, centre: float) -> Range:
+    return min(ends[0], 2 * centre - ends[0]), max(ends[1], 2 * centre - ends[1])
 
 
 def _overlap(first: Range, second: Range) -> Range:

@@ -12,6 +12,8 @@ from peekproof.stats.studentized import Studentized
 
 # With fewer, history could explain all of a rare outcome's few events by luck.
 _FEWEST_WITH_HISTORY = 30
+# The z²/4 of Wilson's interval, at a usual boundary.
+_AS_IF_EVENTS = 2.0
 
 
 class Adjustment(NamedTuple):
@@ -23,9 +25,9 @@ class Adjustment(NamedTuple):
     unbalanced: Bools
 
 
-def adjust(plain: Staged, full: Staged, history: int) -> Adjustment:
+def adjust(plain: Staged, full: Staged, history: int, *, keeps_width: bool) -> Adjustment:
     """`full` has the covariates, of which the last `history` are the history. Where they may bias
-    the comparison, or do not sharpen it, it stays `plain`."""
+    the comparison, or do not sharpen it, it stays `plain`. `keeps_width` is the rule's."""
     stages = {0, full.columns.stages - 1}
     spreads = [
         [full.covariate(at, stage) for stage in stages] for at in range(full.columns.covariates)
@@ -56,7 +58,11 @@ def adjust(plain: Staged, full: Staged, history: int) -> Adjustment:
         # Its test reads only counts, so they carry the gain, less the level's error in a lift.
         lift = mean[1] / mean[0] - 1
         gain = np.fmax(was.sum(axis=0) / (now.sum(axis=0) + lift * lift * shared[0]), 1)
-        arms = arms._replace(n=before.n * gain, mean=mean.clip(0, 1))
+        mean = mean.clip(0, 1)
+        if keeps_width:
+            # Given its covariates, an arm's noise is that of the rate it had, not the adjusted one.
+            gain = gain * _unit_variance(mean, before.n) / _unit_variance(before.mean, before.n)
+        arms = arms._replace(n=before.n * gain, mean=mean)
     else:
         # A fit that leaves the long tail lowers the variance, but raises the skew.
         used &= _evidence(arms).is_as_narrow_as(_evidence(before))
@@ -66,6 +72,11 @@ def adjust(plain: Staged, full: Staged, history: int) -> Adjustment:
         np.where(used, after.n, before.n),
         unbalanced,
     )
+
+
+def _unit_variance(rate: Floats, units: Floats) -> Floats:
+    """As an interval's width reflects it, which does not vanish at a rate of 0 or 1."""
+    return np.asarray(rate * (1 - rate) + _AS_IF_EVENTS / units)
 
 
 def _evidence(arms: Equivalent) -> Studentized:

@@ -72,7 +72,7 @@ class CohortEstimator(Estimator):
         super().__init__(registration, metric, rule.sample_size)
         self.columns, self._calendar = 0, calendar
         self.ages = rule.ages(metric)
-        self._adjusters = metric.adjusters
+        self._adjusters, self._keeps_width = metric.adjusters, rule.steadies_intervals
         self.layout = StageColumns(
             len(self.ages), len(metric.outcomes), self._adjusters.columns, metric.is_rate
         )
@@ -189,7 +189,8 @@ class CohortEstimator(Estimator):
         figures[Figure.N : Figure.UNITS] = staged.equivalent
         figures[Figure.WORTH] = staged.equivalent.n
         if table.has_covariates:
-            fit = adjust(staged, Staged(self.layout, *data), self._adjusters.history)
+            full, history = Staged(self.layout, *data), self._adjusters.history
+            fit = adjust(staged, full, history, keeps_width=self._keeps_width)
             figures[Figure.N : Figure.UNITS] = fit.arms
             figures[Figure.REMOVED], figures[Figure.UNBALANCED] = fit.removed, fit.unbalanced
             # A plan that counts on no gain has its looks where it would without covariates.

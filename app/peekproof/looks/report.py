@@ -6,7 +6,16 @@ from math import ceil, isfinite
 from scipy.special import ndtri
 
 from peekproof.design.metric import Metric
-from peekproof.looks.bounds import bounds_at, finite, holds, hull, intersect, intervals, stretched
+from peekproof.looks.bounds import (
+    bounds_at,
+    finite,
+    holds,
+    hull,
+    intersect,
+    intervals,
+    stretched,
+    yielding,
+)
 from peekproof.looks.contrast import Contrast
 from peekproof.looks.hindsight import forecast_of
 from peekproof.looks.results import (
@@ -189,11 +198,13 @@ def _shown(
     own = bounds_at(*look, critical, lift=lift)
     bounds = intersect(standing.kept, own)
     estimate = float(evidence.means[0][at]) * lift, float(evidence.difference[at])
-    if not contrast.mended or holds(bounds, *estimate):
+    steady = contrast.rule.steadies_intervals
+    if not steady and (not contrast.mended or holds(bounds, *estimate)):
         return bounds
     if not holds(own, *estimate) and evidence.ready[at]:
         own = hull(own, bounds_at(*now, critical, lift=lift))
-    return stretched(own, *estimate)
+    kept = yielding(standing.kept, *estimate) if steady and standing.kept else None
+    return intersect(kept, stretched(own, *estimate))
 
 
 def _waiting_for(contrast: Contrast, evidence: Evidence, samples: list[Sample]) -> str:
