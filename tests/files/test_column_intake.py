@@ -97,10 +97,16 @@ def test_a_file_gives_the_entries_of_its_events_in_time_order(kind):
     expected = INTAKE.read(sorted(events, key=lambda event: event.time), NOW)
     with checked_file(body, PLAN, Columns(), NOW) as file:
         batches = list(file.spool.batches(INTAKE, NOW))
+        (offline,) = file.spool.batches(INTAKE, NOW, stored=False)
         sent = INTAKE.read(next(file.spool.ordered(len(events))).events, NOW)
     assert [key for batch in batches for key in batch.keys] == sent.keys == expected.keys
     entries = [entry for batch in batches for entry in batch.entries]
     assert entries == sent.entries == expected.entries
+    pairs = set(zip(offline.keys, expected.keys, strict=True))
+    assert len(pairs) == len(set(offline.keys)) == len(set(expected.keys))
+    assert [(e.values, e.id is None) for e in offline.entries] == [
+        (e.values, e.id is None) for e in entries
+    ]
     assert "-0.0" not in repr(entries)
     assert batches[0].near_misses == {"revenue": "revenu"}
     assert {warning for warning in expected.warnings if "revenu" not in warning} < {*file.warnings}

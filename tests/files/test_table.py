@@ -6,7 +6,9 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from peekproof.errors import InvalidInputError
+from peekproof.files import csv_table
 from peekproof.files.cells import Cells
+from peekproof.files.opener import File
 from tests.files.reading import read_columns, tables_of
 
 CLEAN = "name,old,new\na,1,2\nb,3,4\n"
@@ -114,3 +116,26 @@ def test_what_a_csv_writer_wrote_is_read_back(rows, separator):
     text = io.StringIO()
     csv.writer(text, delimiter=separator).writerows([("left", "right"), *rows])
     assert [row[1:] for row in rows_of(text.getvalue())[1]] == rows
+
+
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r"])
+@pytest.mark.parametrize("odd", ["x,y", 'x,"y\n,z"', "x, y", " x,y", "", "a,b", "x,y,", "x,"])
+def test_blocks_that_are_split_give_what_the_parser_gives(monkeypatch, odd, end):
+    text = end.join(["a,b", *(odd if n % 17 == 5 else f"{n},{n} {n}" for n in range(100))])
+
+    def rows():
+        chunks = csv_table.CsvTable(File(text.encode())).chunks()
+        return [row for lines, columns in chunks for row in zip(lines, *columns, strict=True)]
+
+    monkeypatch.setattr(csv_table, "_BLOCK_CHARACTERS", 31)
+    split = rows()
+    monkeypatch.undo()
+    monkeypatch.setattr(csv_table.CsvTable, "_split", lambda self, block: None)
+    assert split == rows()
+    assert split[-1] == (101 + 6 * odd.count("\n"), "99", "99 99")
+
+
+def test_a_short_row_and_a_long_one_do_not_make_up_for_each_other():
+    with pytest.raises(InvalidInputError) as caught:
+        list(csv_table.CsvTable(File(b"a,b\n" + b"1,2\n" * 9 + b"3\n4,5,6\n")).chunks())
+    assert caught.value.faults[0]["location"] == "line 11"

@@ -100,6 +100,7 @@ def _send(client: Client, path: str, file: "EventFile", by_unit: bool, advice: s
     spool, headers = file.spool, {"Content-Type": "application/json"}
     batches = _naming(spool.near_misses.values(), spool.ordered(_BATCH, by_unit=by_unit))
     with files.progress_bar() as advance:
+        spool.on_progress = advance
         try:
             for rows, body in chain.from_iterable(map(_bodies, batches)):
                 receipt = client.request("POST", path, content=body, headers=headers)

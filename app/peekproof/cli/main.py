@@ -72,6 +72,8 @@ def main() -> None:
     except OSError as error:
         named = f"{error.strerror}: {error.filename}" if error.filename else str(error)
         _fail(PeekproofError(named))
+    finally:
+        gc.freeze()  # Or the interpreter spends time on collecting its modules.
 
 
 def _fail(error: PeekproofError) -> None:

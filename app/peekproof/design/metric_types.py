@@ -52,6 +52,13 @@ class MetricType:
 
     def __init__(self, inputs: list[int], delay: int, ages: tuple[int, ...]) -> None:
         self._inputs, self._delay, self._ages, self._end = inputs, delay, ages, ages[-1]
+        self._ranges = {
+            position: [
+                range(stage * len(inputs) + at, len(ages) * len(inputs), len(inputs))
+                for stage in range(len(ages))
+            ]
+            for at, position in enumerate(inputs)
+        }
         self._empty = [] if self.sketched else [0.0] * (len(ages) * len(inputs))
 
     @property
@@ -92,9 +99,7 @@ class MetricType:
 
     def _places(self, position: int, age: int) -> range:
         """A value's own in the row: one for its stage, and for each later one."""
-        outcomes = len(self._inputs)
-        first = bisect_right(self._ages, age) * outcomes + self._inputs.index(position)
-        return range(first, len(self._ages) * outcomes, outcomes)
+        return self._ranges[position][bisect_right(self._ages, age)]
 
     def _add(self, totals: list[float], position: int, age: int, amount: float) -> None:
         """Takes in a value that is within the window. Their order must not matter."""

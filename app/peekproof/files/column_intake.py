@@ -1,9 +1,10 @@
 """Intake for whole columns. It judges a few events, and the rest are made like them."""
 
-from collections.abc import Iterator, Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import closing
-from itertools import chain
-from typing import Any
+from itertools import count
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -12,9 +13,17 @@ from peekproof.files.tape import Sorter
 from peekproof.stats.arrays import Bools, Ints
 from peekproof.units.intake import Batch, Intake, event_id, unit_key
 from peekproof.units.layout import Layout
-from peekproof.units.records import Entry
+from peekproof.units.records import EVENT_IDS, Entry
 
 _NO_ID = -1
+
+
+class Checked(NamedTuple):
+    columns: EventColumns
+    entries: list[Entry]
+    """What `check` made of each form."""
+    ties: Ints
+    """What orders rows of one time, before their lines do."""
 
 
 def check(columns: EventColumns, intake: Intake, now: int) -> tuple[Batch, dict[int, str]]:
@@ -46,43 +55,60 @@ def _telling_rows(columns: EventColumns) -> Ints:
     return np.unique(np.concatenate(rows))
 
 
-def sorted_batches(
-    chunks: Iterator[tuple[Sequence[Ints], EventColumns, list[Entry]]], layout: Layout
-) -> Iterator[Batch]:
-    """Takes what to sort rows by, their columns, and the entries that `check` gave for them.
+def sorted_batches(chunks: Iterable[Checked], layout: Layout, stored: bool) -> Iterator[Batch]:
+    """Rows are sorted as whole numbers alone, and become entries once, at the end.
 
-    Rows are sorted as whole numbers alone, and become entries once, at the end.
+    Unless they are to be `stored`, their keys and ids hold only among themselves.
     """
     kinds: dict[tuple[int, ...], int] = {}
     order: dict[int, None] = {}
+    numbers: defaultdict[str, int] = defaultdict(count().__next__)
     with closing(Sorter()) as sorter:
-        for keys, columns, entries in chunks:
+        for columns, entries, ties in chunks:
             own = [kinds.setdefault((e.variant, *(e.segments or ())), len(kinds)) for e in entries]
             order |= {layout.named[n].position: None for n in columns.values if n in layout.named}
-            cells = _identifiers(columns, entries), _amounts(columns, entries, layout)
-            sorter.add(keys, numbers=[columns.times, columns.by_form(own), *chain(*cells)])
+            ids = np.full(len(columns), _NO_ID)
+            rows = np.flatnonzero(columns.by_form([e.id is not None for e in entries])).tolist()
+            given: list[Any] = [columns.ids[row] for row in rows]
+            keys, ids[rows] = (
+                _hashed(columns.units, rows, given)
+                if stored
+                else _numbered(columns.units, given, numbers)
+            )
+            cells = [columns.by_form(own), ids, *_amounts(columns, entries, layout), *keys]
+            sorter.add([columns.times, ties, columns.lines], numbers=cells)
+        numbers.clear()
         variants = np.array([kind[0] for kind in kinds])
         segments = np.fromiter((list(kind[1:]) or None for kind in kinds), object, len(kinds))
         for part in sorter:
-            times, kind, high, low, ids, *amounts = part.numbers
+            (kind, ids), amounts, keys = np.split(part.numbers, [2, 2 + len(layout.values)])
             values = {at: Amounts.filled(amounts[at].view(np.float64)) for at in order}
             made = map(
                 Entry,
                 variants[kind].tolist(),
                 values_by_row(values, part.size, {}),
-                _or_none(times, NO_TIME),
+                _or_none(part.keys[0], NO_TIME),
                 _or_none(ids, _NO_ID),
                 segments[kind].tolist(),
             )
-            yield Batch(np.stack([high, low], axis=1).view("V16").ravel().tolist(), list(made))
+            named: Any = keys.T.copy().view("V16") if stored else keys
+            yield Batch(named.ravel().tolist(), list(made))
 
 
-def _identifiers(columns: EventColumns, entries: list[Entry]) -> list[Ints]:
-    """The two halves of each unit's key, and each event's id."""
-    keys, ids = list(map(unit_key, columns.units)), np.full(len(columns), _NO_ID)
-    rows = np.flatnonzero(columns.by_form([entry.id is not None for entry in entries])).tolist()
-    ids[rows] = [event_id(keys[row], columns.ids[row]) for row in rows]  # type: ignore[arg-type]
-    return [*np.frombuffer(b"".join(keys), np.int64).reshape(-1, 2).T, ids]
+def _hashed(units: Sequence[str | int], rows: list[int], ids: list[str | int]) -> tuple[Ints, Ints]:
+    """The halves of each unit's key, and the ids of those `rows`, as the service keeps them."""
+    keys = list(map(unit_key, units))
+    hashed = np.fromiter(map(event_id, map(keys.__getitem__, rows), ids), np.int64)
+    return np.frombuffer(b"".join(keys), np.int64).reshape(-1, 2).T, hashed
+
+
+def _numbered(
+    units: Sequence[str | int], ids: list[str | int], numbers: defaultdict[str, int]
+) -> tuple[Ints, Ints]:
+    """A ledger in memory need only tell units and events apart. Numbers that rise as units come
+    are far quicker to look up than hashes."""
+    keys = np.fromiter(map(numbers.__getitem__, map(str, units)), np.int64, len(units))
+    return keys[None], np.fromiter(map(hash, map(str, ids)), np.int64) % EVENT_IDS
 
 
 def _amounts(columns: EventColumns, entries: list[Entry], layout: Layout) -> Ints:

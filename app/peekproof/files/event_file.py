@@ -62,6 +62,7 @@ def checked_file(
             reader = TableEvents(tables, registration, columns)
             spool, chunks, place = reader.spool(samples), reader.read(on_progress), tables.place
         cleanup.enter_context(closing(spool))
+        spool.on_progress = on_progress
         faults, warnings = _fill(spool, chunks, intake, now, place, max_rows)
         if faults:
             detail = "The file has invalid events, so none was taken."

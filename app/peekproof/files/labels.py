@@ -47,7 +47,7 @@ class LabelCells(Cells):
 
     def read(self, cells: Sequence[str], lines: Sequence[int], name: str) -> list[str | None]:
         labels = {cell: self._label(cell) for cell in set(cells)}
-        return [labels[cell] for cell in cells]
+        return list(map(labels.__getitem__, cells))
 
     def _label(self, cell: str) -> str | None:
         text = cell if cell in self._names else cell.strip()

@@ -14,11 +14,11 @@ import numpy as np
 
 from peekproof.design.registration import Design
 from peekproof.files.cells import shown
-from peekproof.files.column_intake import sorted_batches
+from peekproof.files.column_intake import Checked, sorted_batches
 from peekproof.files.event_columns import NO_TIME, EventColumns, numbered, values_by_name
 from peekproof.files.samples import Samples
 from peekproof.files.sortedness import BY_VARIANT, Sortedness
-from peekproof.files.tables import LINES_A_FILE
+from peekproof.files.tables import LINES_A_FILE, Progress
 from peekproof.files.tape import Sorter, Tape
 from peekproof.stats.arrays import Ints
 from peekproof.units.event import Event
@@ -59,6 +59,8 @@ class Spool:
         self._made_ids, self.samples = made_ids, samples
         self._digest = blake2b(digest_size=8) if row_units else None
         self.sortedness = Sortedness()
+        self.on_progress: Progress = lambda stage, share: None
+        """Hears of the sorting, which comes before the first batch."""
         self.count = 0
         self._period: Ints = np.empty(0, np.int64)
 
@@ -81,12 +83,12 @@ class Spool:
         """The earliest time and the latest, if there are any."""
         return list(map(int, self._period))
 
-    def batches(self, intake: Intake, now: int) -> Iterator[Batch]:
-        """What `intake` makes of the `ordered` events."""
+    def batches(self, intake: Intake, now: int, *, stored: bool = True) -> Iterator[Batch]:
+        """What `intake` makes of the `ordered` events. It is quicker if they are not `stored`."""
         batches = (
             (intake.read(rows.events, now) for rows in self.ordered(_BATCH))
             if self.samples
-            else sorted_batches(self._finished(), intake.layout)
+            else sorted_batches(self._finished(), intake.layout, stored)
         )
         for batch in batches:
             batch.near_misses |= self.near_misses
@@ -112,23 +114,27 @@ class Spool:
     def _sorted(self, by_unit: bool) -> Iterator[tuple[Any, ...]]:
         """For each row: what it is sorted by, then its line and its event."""
         firsts: dict[str, tuple[bool, int, int]] = {}
-        for (times, _, lines), columns, _ in self._finished() if by_unit else ():
+        for columns, _, _ in self._finished() if by_unit else ():
+            times, lines = columns.times, columns.lines
             rows = zip((~columns.exposes).tolist(), times.tolist(), lines.tolist(), strict=True)
             for unit, own in zip(map(str, columns.units), rows, strict=True):
                 firsts[unit] = min(own, firsts.get(unit, own))
         with closing(Sorter(tuple[list[bytes]])) as sorter:
-            for keys, columns, _ in self._finished():
+            for columns, _, ties in self._finished():
+                keys = [columns.times, ties, columns.lines]
                 if by_unit:
                     first = np.array([firsts[str(unit)] for unit in columns.units]).T
-                    keys = [first[1], keys[1], first[2], columns.times, columns.lines]
+                    keys = [first[1], ties, first[2], columns.times, columns.lines]
                 sorter.add(keys, _ENCODE(columns.events()).splitlines())
             for part in sorter:
                 yield from zip(*part.keys.tolist(), *part.columns, strict=True)
 
-    def _finished(self) -> Iterator[tuple[list[Ints], EventColumns, list[Entry]]]:
-        """Each chunk with its units and ids as they stand, after what its rows are sorted by."""
+    def _finished(self) -> Iterator[Checked]:
+        """Each chunk with its units and ids as they finally stand."""
         shuffles = self.samples or self.sortedness.sorted_by
+        done = 0
         for columns, entries in self._chunks:
+            self.on_progress("Sorting", (done := done + len(columns)) / self.count)
             ties = np.zeros(len(columns), np.int64)
             if shuffles:
                 ties[:] = list(map(_shuffled, columns.units))
@@ -138,7 +144,7 @@ class Spool:
             for row, line in enumerate(columns.lines.tolist()) if self._repeats else ():
                 if line in self._repeats:
                     columns.ids[row] += f"-{self._repeats[line]}"
-            yield [columns.times, ties, columns.lines], columns, entries
+            yield Checked(columns, entries, ties)
 
     def exposed_units(self) -> Iterator[str]:
         """The unit of each exposure, in the file's order."""

@@ -4,8 +4,8 @@ import pickle
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence
 from itertools import chain
-from tempfile import SpooledTemporaryFile
-from typing import Any, NamedTuple
+from tempfile import TemporaryFile
+from typing import IO, Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
@@ -23,21 +23,36 @@ class Tape:
     """Blocks of any data. Past a size they go to a file with no name, which no crash leaves."""
 
     def __init__(self) -> None:
-        self._file = SpooledTemporaryFile(_BYTES_IN_MEMORY)  # noqa: SIM115
-        self._ends = [0]
-        self.close = self._file.close
+        self._blocks: list[bytes | range] = []
+        """Each one itself, or its place in the file."""
+        self._file: IO[bytes] | None = None
+        self._size = 0
 
     def write(self, block: Any) -> int:
         """Gives the block's number. All writing comes before any reading."""
-        self._ends.append(self._ends[-1] + self._file.write(pickle.dumps(block)))
-        return len(self._ends) - 2
+        packed = pickle.dumps(block)
+        self._size += len(packed)
+        if self._size <= _BYTES_IN_MEMORY:
+            self._blocks.append(packed)
+        else:
+            file = self._file = self._file or TemporaryFile()  # noqa: SIM115
+            self._blocks.append(range(start := file.tell(), start + file.write(packed)))
+        return len(self._blocks) - 1
 
     def read(self, number: int) -> Any:
-        self._file.seek(self._ends[number])
-        return pickle.loads(self._file.read(self._ends[number + 1] - self._ends[number]))
+        if isinstance(block := self._blocks[number], range):
+            assert self._file
+            self._file.seek(block.start)
+            block = self._file.read(len(block))
+        return pickle.loads(block)
 
     def __iter__(self) -> Iterator[Any]:
-        return map(self.read, range(len(self._ends) - 1))
+        return map(self.read, range(len(self._blocks)))
+
+    def close(self) -> None:
+        self._blocks.clear()
+        if self._file:
+            self._file.close()
 
 
 class Part(NamedTuple):

@@ -61,7 +61,8 @@ def replay(
         step = next((s for s in _STEPS if span <= s * _MOST_STEPS), span // _MOST_STEPS)
         engine = Engine(new_experiment(registration, plan, rule, start))
         fates, launch = bytearray(), None
-        for batch in _in_steps(spool.batches(engine.experiment.intake, _LATEST), step):
+        batches = spool.batches(engine.experiment.intake, _LATEST, stored=False)
+        for batch in _in_steps(batches, step):
             last = batch.entries[-1].time
             launch = launch or next((e.time for e in batch.entries if e.variant != UNEXPOSED), None)
             fates.extend(engine.send(batch, start if last is None else last))

@@ -95,6 +95,7 @@ class Ledger:
         running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         numbers, logged, fates = self.numbers, self.entries, []
         steered, past = bool(head.served or head.overridden), self.layout.history
+        earliest = head.registered_at - CLOCK_SKEW
         for key, sent in zip(keys, entries, strict=True):
             unit = units.get(key)
             entry = screened(head, key, unit, sent, self.now) if steered else sent
@@ -115,7 +116,7 @@ class Ledger:
             if changed:
                 if not head.duration_passed:
                     self.start(entry.time, entry.variant != UNEXPOSED)
-                if entry.time is not None and entry.time < head.registered_at - CLOCK_SKEW:
+                if entry.time is not None and entry.time < earliest:
                     head.predating += entry.variant != UNEXPOSED or past.isdisjoint(entry.values)
                 if unit.number < self._stored:
                     self.changed[key] = unit
@@ -273,4 +274,4 @@ class Ledger:
         rows.variant.append(unit.variant)
         rows.time.append(unit.exposed_at)
         rows.sign.append(sign)
-        rows.segments += unit.segments or self._no_segments
+        rows.segments.extend(unit.segments or self._no_segments)

@@ -21,7 +21,8 @@ class UnitsInMemory:
         """Soonest first, by "ends" and by "due". A unit's outdated places are skipped."""
 
     def load(self, keys: Iterable[bytes]) -> dict[bytes, Unit]:
-        return {key: self._units[key] for key in self._units.keys() & keys}
+        known = self._units
+        return {key: known[key] for key in keys if key in known}
 
     def save(self, ledger: Ledger) -> None:
         created = dict(zip(ledger.created_keys, ledger.created, strict=True))

@@ -127,14 +127,16 @@ class WindowedLedger(IndependentLedger):
                     self.count(value.late, unit.variant)
         if not self._moving:
             head.outside += is_outside(value, unit, time)
-            age = time - unit.exposed_at
+            age, by_metric = time - unit.exposed_at, self._known_totals(unit)
             for metric in value.readers if unit.turn >= self._first_followed else ():
-                accrual, before = self.layout.recipes[metric].accrual, self._totals_of(unit, metric)
+                accrual = self.layout.recipes[metric].accrual
+                if (before := by_metric.get(metric)) is None:
+                    before = by_metric[metric] = accrual.totals(unit)
                 after = accrual.added(before, unit, position, age, amount, self._notes)
                 if after != before:
                     self._change(unit, metric, before, _OUT)
                     self._change(unit, metric, after, _IN)
-                    self._known_totals(unit)[metric] = after
+                    by_metric[metric] = after
         unit.timed[key] = (position, time, amount)
         return None
 
@@ -218,7 +220,7 @@ class WindowedLedger(IndependentLedger):
         if recipe.counts_idle:
             row[len(totals) : len(totals)] = self._adjusters(unit, recipe)
         low, high = recipe.cap
-        if recipe.capped and (min(totals) < low or max(totals) > high):
+        if recipe.capped and ((ordered := sorted(totals))[0] < low or ordered[-1] > high):
             if not self.layout.closes_units:
                 self._count_capped(metric, totals[-len(recipe.outcomes)], sign)
             for at in range(0, len(totals), len(recipe.outcomes)):
@@ -226,7 +228,7 @@ class WindowedLedger(IndependentLedger):
         if any(row):
             changes = self.effects.changes[metric]
             self._list(changes, unit, sign)
-            changes.values += row
+            changes.values.extend(row)
 
     def _change_tally(self, unit: Unit, metric: int, tally: list[float], sign: int) -> None:
         """A tally can be long, so it comes back once for many events: at the end, or when the
