@@ -1,15 +1,19 @@
 import os
 import sqlite3
 import threading
+from hashlib import md5
 
 import psycopg
 import pytest
+from msgspec import msgpack
 from sqlalchemy import text
 
 from peekproof.access import statements
 from peekproof.errors import InvalidInputError, UnavailableError
-from peekproof.store import bulk, driver
+from peekproof.store import bulk, driver, memberships
 from peekproof.store.database import OUTAGES, Database
+from peekproof.store.tables import first_unit_id
+from peekproof.units.records import Unit
 from tests.live import Live, counts, serving, units
 from tests.pgbouncer import PGBOUNCER, pgbouncer
 from tests.postgres import free_port
@@ -194,3 +198,19 @@ def test_a_plan_for_a_small_table_does_not_outlast_its_growth(postgres_url, monk
         connection.exec_driver_sql("INSERT INTO growing SELECT generate_series(2, 5000)")
         monkeypatch.setattr(driver, "_SECONDS_A_PLAN", 0)
         assert scans(connection) == 0
+
+
+def test_a_persons_units_are_found_by_index_before_the_tables_are_analysed(postgres_url):
+    with Database(postgres_url).write() as connection:
+        connection.execute(
+            text(
+                "INSERT INTO units (id, experiment, key, state) SELECT :first + n, 3, "
+                "decode(md5(n::text), 'hex'), :state FROM generate_series(1, 5000) AS n"
+            ),
+            {"first": first_unit_id(3), "state": msgpack.encode(unit := Unit(7, 1, {}))},
+        )
+        connection.exec_driver_sql("INSERT INTO memberships SELECT key, id FROM units")
+        scans = text("SELECT seq_scan FROM pg_stat_xact_user_tables WHERE relname = 'units'")
+        before, person = connection.scalar(scans), md5(b"7").digest()
+        assert memberships.units_of(connection, [person]) == {person: {3: unit}}
+        assert connection.scalar(scans) == before

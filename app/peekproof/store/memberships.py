@@ -47,9 +47,10 @@ def catch_up(connection: Connection, experiments: Container[int]) -> int:
 def units_of(connection: Connection, people: Sequence[bytes]) -> dict[bytes, dict[int, Unit]]:
     """By person and experiment. They are read with no lock, and only to be looked at."""
     found = defaultdict[bytes, dict[int, Unit]](dict)
-    source = "memberships CROSS JOIN units WHERE person = {key} AND units.id = unit"
-    for at, experiment, state in bulk.select_by_key(
-        connection, "experiment, state", source, people
-    ):
-        found[people[at]][experiment] = _decode(state)
+    # Given a join, PostgreSQL scans all units for each person until it has analysed the tables.
+    columns = "unit, (SELECT state FROM units WHERE units.id = unit)"
+    rows = bulk.select_by_key(connection, columns, "memberships WHERE person = {key}", people)
+    for at, unit, state in rows:
+        if state:
+            found[people[at]][unit // first_unit_id(1)] = _decode(state)
     return found
