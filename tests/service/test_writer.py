@@ -1,6 +1,8 @@
 import asyncio
 import threading
 
+import pytest
+
 from peekproof.service.ingestion import Ingestion
 from peekproof.service.writer import Writer
 from peekproof.store import journal, prefixes
@@ -61,6 +63,27 @@ def test_a_crowd_that_has_split_comes_to_share_one_commit(register, monkeypatch)
 
     asyncio.run(crowd())
     assert sizes == [1, 10, 10, 10, 10, 9]
+
+
+def test_background_work_rests_longer_while_events_are_committed(register, monkeypatch):
+    rig, sleeps = register(), []
+
+    async def rest(events):
+        writer = Writer(rig.recorder)
+
+        async def sleep(seconds):
+            sleeps.append(seconds)
+            if events:
+                await writer.submit(rig.job(events))
+
+        with monkeypatch.context() as patch:
+            patch.setattr(asyncio, "sleep", sleep)
+            await writer.rest(1e-6)
+        await writer.close()
+
+    for events in ([], exposures([1])):
+        asyncio.run(rest(events))
+    assert sleeps == pytest.approx([1e-6, 0, 1e-6, 3e-6])
 
 
 def test_a_failed_large_job_does_not_hold_up_the_parser(register):

@@ -102,7 +102,7 @@ class Timekeeper:
             except Exception:
                 _report_failure(experiment)
             else:
-                await asyncio.sleep(busy * _IDLE_PER_BUSY)
+                await self._writer.rest(busy * _IDLE_PER_BUSY)
         return max(0, start + _PAUSE_SECONDS - time.monotonic())
 
     def _is_believed(self) -> bool:

@@ -31,6 +31,7 @@ _LARGE_JOB = 1000
 _MOST_WAITING = 10_000
 _BULK_EVENTS = 100
 _FINER = 5
+_REST_A_COMMIT = 3
 _LEAST_CROWD = 8
 # The event loop's, from one reply to the submission of that client's next request.
 _TURNS_A_REQUEST = 4
@@ -46,6 +47,7 @@ class Writer:
         self._analysing: dict[Experiment, asyncio.Task[float]] = {}
         self._waiting: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self._seconds_committing = 0.0
         self._crowd = 0
         """How many jobs there were at the end of the last commit, its own included."""
         self._events_in_hand = 0
@@ -93,6 +95,12 @@ class Writer:
         if experiment not in self._analysing:
             self._analysing[experiment] = asyncio.create_task(self._analyse_aside(experiment))
         return asyncio.shield(self._analysing[experiment])
+
+    async def rest(self, seconds: float) -> None:
+        """For background work. It lasts longer the more of that time goes on commits of events."""
+        before = self._seconds_committing
+        await asyncio.sleep(seconds)
+        await asyncio.sleep(_REST_A_COMMIT * min(seconds, self._seconds_committing - before))
 
     def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Gives any other write its turn between commits."""
@@ -179,7 +187,8 @@ class Writer:
                 elif not waiting[1].done():
                     waiting[1].set_exception(error)
         else:
-            metrics.commit_seconds.observe(time.monotonic() - start)
+            metrics.commit_seconds.observe(seconds := time.monotonic() - start)
+            self._seconds_committing += seconds
             metrics.committed_requests.inc(sum(result is not NOT_YET for result in results))
             looks = {experiment: self.analyse(experiment) for experiment in turn.overdue}
             for (job, future), result in zip(group, results, strict=True):
