@@ -216,6 +216,10 @@ CELLS = [
     in_turn("arrival/in-turn-slight-trend", 20_000, lambda t: 0.4 * t),
     in_turn("arrival/in-turn-cycle", 20_000, lambda t: 0.5 * np.cos(6 * np.pi * t)),
     in_turn("arrival/in-turn-late-jump", 20_000, lambda t: 1.0 * (t > 0.95)),
+    in_turn("arrival/small-slight-trend", 2000, lambda t: 0.4 * t),
+    in_turn("arrival/small-late-jump", 2000, lambda t: 1.0 * (t > 0.95)),
+    in_turn("arrival/small-slight-jump", 2000, lambda t: 0.4 * (t > 0.93)),
+    Cell("arrival/lumps-trend", design(2000, MEAN), in_lumps(NOISE, 60, lambda t: 1.5 * t, 1.5)),
     Cell("totals/rate", design(2000, RATE, **TOTALS), as_totals(TENTH)),
     Cell("totals/obrien-fleming", design(1000, MEAN, **TOTALS, **LOOKS), as_totals(NOISE)),
     Cell("totals/revenue-90-10", design(6000, MEAN, **TOTALS, **UNEVEN), as_totals(REVENUE, True)),
@@ -263,9 +267,6 @@ CELLS = [
     ),
     # Too few units to have seen the tail. No test can hold here, so these only measure the gap.
     null("limit/lognormal-double-sd-100", 100, MEAN, means(lognormal(1), scale=2)),
-    in_turn("limit/in-turn-slight-trend", 2000, lambda t: 0.4 * t),
-    in_turn("limit/in-turn-late-jump", 2000, lambda t: 1.0 * (t > 0.95)),
-    Cell("limit/lumps-with-trend", design(2000, MEAN), in_lumps(NOISE, 60, lambda t: 1.5 * t, 1.5)),
     Cell(
         "limit/power-revenue-10-90",
         design(None, MEAN | DOUBLING, weights=[10, 90]),

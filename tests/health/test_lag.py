@@ -5,7 +5,7 @@ import pytest
 from scipy.stats import linregress
 
 from peekproof.audit.verify import verify
-from peekproof.design.rule import HealthLimits
+from peekproof.design.rule import TUNING
 from peekproof.errors import ConflictError
 from peekproof.health import lag
 from peekproof.timing import to_micros
@@ -77,12 +77,26 @@ def test_a_first_version_rule_keeps_its_looks(register):
     assert decisions(rig)[0]["units"] < 2400
 
 
+@pytest.mark.parametrize(("version", "raised"), [(3, False), (4, True)])
+def test_a_look_between_short_lumps_has_a_higher_boundary(register, version, raised):
+    def final_boundary(lump):
+        rig = register(REVENUE, sample_size=2000, version=version)
+        arms = {"control": arm(1, SHAPES["trend"]), "green": arm(2, SHAPES["trend"])}
+        starts = range(0, 1200, lump)
+        lumps = ({name: own[at : at + lump]} for at in starts for name, own in arms.items())
+        rig.send([event for own in lumps for event in units("revenue", **own)])
+        return next(look["boundary"] for look in decisions(rig) if look["kind"] == "look")
+
+    assert (final_boundary(60) > final_boundary(1) + 0.3) == raised
+
+
 def hold(variant, values, cuts, settles=()):
     trails, found = [lag.Arrivals(), lag.Arrivals(), lag.Arrivals()], []
     for start, end in zip([0, *cuts], [*cuts, len(variant)], strict=True):
         rows = Outcomes(np.arange(end - start), variant[start:end], values[start:end, None], None)
         settled = np.array([at - start for at in settles if start <= at < end], np.int64)
-        found += lag.held(trails, [1 / 3] * 3, rows, settled, end - start, HealthLimits()).tolist()
+        held, bias = lag.lag_of(trails, [1 / 3] * 3, rows, settled, end - start, TUNING.health)
+        found += zip(held.tolist(), 0.0 * held if bias is None else bias, strict=True)
     return found, trails
 
 
@@ -94,7 +108,7 @@ def test_batching_changes_nothing(seed):
     cuts = sorted(set(random.integers(1, len(variant), 150).tolist()))
     settles = random.integers(0, len(variant), 3).tolist()
     whole = hold(variant, values, [], settles)
-    assert set(whole[0]) == {True, False}
+    assert {held for held, _ in whole[0]} == {bias > 0 for _, bias in whole[0]} == {True, False}
     assert hold(variant, values, cuts, settles) == whole
 
 
@@ -103,4 +117,4 @@ def test_the_trend_is_the_end_of_scipy_s_line():
     values = np.array(arm(3, lambda t: 1.0 * (t > 0.5) - 0.5 * (t > 0.8), 4000))
     line = linregress(np.arange(len(values)), values)
     expected = line.slope * len(values) / 2 / values.std()
-    assert lag.Drift(lag.Arrivals(), values).size(3)[-1] == pytest.approx(expected)
+    assert lag.Drift(lag.Arrivals(), values, 2).size(3)[-1] == pytest.approx(expected)

@@ -73,6 +73,10 @@ class HealthLimits(Struct, frozen=True, kw_only=True):
     """In standard errors."""
     tolerated_bias: float = 0.25
     """In standard errors."""
+    drift_block: int = 2
+    """Of n values, the latest are the last 2√n to 4√n, times this."""
+    allows_for_lag: bool = False
+    """Whether a look that does not wait has its boundary raised for the bias that may be left."""
 
 
 class Tuning(Struct, frozen=True, kw_only=True):
@@ -89,7 +93,7 @@ TUNING = Tuning(
     version=4,
     alpha_shape=ALPHA_SHAPE,
     beta_shape=BETA_SHAPE,
-    health=HealthLimits(late_fail_one_in=0),
+    health=HealthLimits(late_fail_one_in=0, drift_block=1, allows_for_lag=True),
     calendar=Calendar(),
 )
 RULE_VERSION = TUNING.version

@@ -136,7 +136,10 @@ class Health:
             rows = outcomes[position]
             # Cohorts make the order of arrival harmless, but only for units with times.
             rows = rows.take(rows.time == 0) if self._rule.calendar and rows.time.any() else rows
-            permitted &= ~lag.held(arrivals, shares, rows, settles, steps, limits)
+            held, bias = lag.lag_of(arrivals, shares, rows, settles, steps, limits)
+            permitted &= ~held
+            if bias is not None:
+                feed.bias = bias if feed.bias is None else np.maximum(feed.bias, bias)
         feed.permitted, feed.early = permitted, ~passed & (self._wait > 0)
         feed.lifted = any(self.count(Count.WAIT_LIFTED))
         feed.ending = Count.SETTLED in marks or Count.WAIT_LIFTED in marks

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from peekproof.stats.arrays import Bools, Ints
+from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.units.outcomes import NO_OUTCOMES, Outcomes
 
 
@@ -30,6 +30,8 @@ class Feed:
     """For each windowed metric whose horizon moved, the steps whose times it passed."""
     late: bool = False
     """Whether some value belongs to a time that looks have passed."""
+    bias: Floats | None = None
+    """At each step, how far variants that come in lumps may bias a look, in standard errors."""
 
     def __len__(self) -> int:
         return len(self.at)
@@ -46,4 +48,5 @@ class Feed:
             self.exposures.within(start, steps),
             {metric: rows.within(start, steps) for metric, rows in self.changes.items()},
             late=self.late,
+            bias=None if self.bias is None else self.bias[part],
         )

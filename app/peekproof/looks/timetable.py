@@ -25,6 +25,8 @@ class Timetable(NamedTuple):
     """Where `min_duration` lets a look declare nothing but harm."""
     lifts: bool
     """Whether its one step may have ended that wait."""
+    bias: Floats | None
+    """As `Feed.bias`."""
 
     def look(self, position: int, se: float) -> Look:
         """The look at a position before the final look, or at it."""
@@ -46,7 +48,7 @@ class Timetable(NamedTuple):
         for position in self.scheduled:
             index = positions.searchsorted(position)
             critical[index] = boundary.scheduled(self.look(position, float(se[index])))
-        return critical
+        return critical if self.bias is None else critical + self.bias[positions]
 
 
 def due_fraction(rule: Rule, fraction: Floats, short: Bools, lifted: bool) -> Floats:
@@ -81,7 +83,8 @@ def timetable(
         schedule.watched = max(schedule.watched, float(fraction.max()))
     held, lifts = short & (not feed.lifted), feed.lifted and feed.ending and len(steps) > 0
     fraction = fraction if rule.continuous else reached
-    return Timetable(steps, fraction, scheduled, position + 1, before, held, lifts)
+    bias = None if feed.bias is None else feed.bias[steps]
+    return Timetable(steps, fraction, scheduled, position + 1, before, held, lifts, bias)
 
 
 def latest_again(rule: Rule, schedule: Schedule, table: Timetable) -> Timetable | None:
