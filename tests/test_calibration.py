@@ -40,6 +40,8 @@ BY_NAME = {cell.name: cell for cell in CELLS}
         ("scores/failures-2.0%-100", 300),
         ("scores/failures-out-of-100-100", 750),
         ("scores/long-tail-30", 1000),
+        ("power/revenue-2%-10-90", 200),
+        ("arrival/small-late-jump", 200),
         ("power/accuracy-paired", 400),
     ],
 )

@@ -26,6 +26,8 @@ class Cell:
     trial: Trial
     planned: bool = False
     """Whether its power must match the planner's."""
+    at_least: bool = False
+    """Whether the planner cannot know the data's shape, and so promises only a floor."""
     share: float = 1.0
     """Its share of the usual number of experiments."""
     rival: Callable[[Setup], Setup] | None = None
@@ -70,7 +72,8 @@ class Cell:
         ]
         if self.planned:
             planned = measures["planned"]
-            if abs(measures["power"] - planned) > max(POWER_TOLERANCE, error(planned)):
+            short = planned - measures["power"]
+            if (short if self.at_least else abs(short)) > max(POWER_TOLERANCE, error(planned)):
                 faults.append("the power is not the planner's")
         if measures.get("caught", 1) < CAUGHT - error(CAUGHT):
             faults.append("the fault was missed too often")

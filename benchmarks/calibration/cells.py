@@ -114,11 +114,24 @@ def power(name: str, metric: Fields, law: Law, **fields: Any) -> Cell:
     return Cell(f"power/{name}", design(None, metric, **fields), until_advised(law), planned=True)
 
 
+def revenue_power(buyers: float, lift: float, control: int) -> Cell:
+    """Each buyer spends more."""
+    mean, square = buyers * np.exp(1.2**2 / 2), buyers * np.exp(2 * 1.2**2)
+    figures = {"baseline": mean, "sd": (square - mean**2) ** 0.5, "mde": {"relative": lift}}
+    return Cell(
+        f"power/revenue-{buyers:.0%}-{control}-{100 - control}",
+        design(None, MEAN | figures, weights=[control, 100 - control]),
+        until_advised(means(lambda rng, n: revenue(rng, n, buyers), scale=1 + lift)),
+        planned=True,
+        at_least=True,
+        share=0.1,
+    )
+
+
 SHIFT = MEAN | {"baseline": 0, "sd": 1, "mde": {"absolute": 0.2}}
 ACCURACY = RATE | {"baseline": 0.87, "mde": {"absolute": 0.02}}
 # The correlation of two models at 87% and 89% that disagree on 6% of the items.
 AGREEMENT = (0.85 - 0.87 * 0.89) / (0.87 * 0.13 * 0.89 * 0.11) ** 0.5
-DOUBLING = {"baseline": float(REVENUE_MEAN), "sd": 0.595, "mde": {"relative": 1}}
 SHIFTED = means(normal, 0.2)
 SPREAD = means(normal, base=4), means(normal, 2, base=4)
 SPENDING = REVENUE, means(revenue, scale=1.5)
@@ -265,15 +278,10 @@ CELLS = [
         shown_safe(TENTH),
         planned=True,
     ),
-    # Too few units to have seen the tail. No test can hold here, so these only measure the gap.
+    *(revenue_power(0.02, 1, control) for control in (10, 50, 90)),
+    *(revenue_power(0.1, 0.3, control) for control in (10, 50)),
+    # Too few units to have seen the tail. No test can hold here, so this only measures the gap.
     null("limit/lognormal-double-sd-100", 100, MEAN, means(lognormal(1), scale=2)),
-    Cell(
-        "limit/power-revenue-10-90",
-        design(None, MEAN | DOUBLING, weights=[10, 90]),
-        until_advised(means(revenue, scale=2)),
-        planned=True,
-        share=0.2,
-    ),
     *methods.CELLS,
     *verdicts.CELLS,
     *turns.CELLS,

@@ -129,11 +129,15 @@ def test_correlation_cuts_the_sample():
     assert "no `correlation`" in plan_of(design="paired").warnings[0]
 
 
-def test_revenue_is_planned_with_a_variance_that_grows_with_it():
-    absolute = plan_of(mean(baseline=1, sd=14, mde={"absolute": 0.25}))
-    relative = plan_of(mean(baseline=1, sd=14, mde={"relative": 0.25}))
-    assert relative.sample_size == pytest.approx(absolute.sample_size * 1.125, rel=1e-3)
-    assert "looks skewed" in relative.warnings[0]
+def test_revenue_is_planned_with_its_skew_and_a_spread_that_grows_with_it():
+    def size(weights, **fields):
+        revenue = mean(**{"baseline": 1, "sd": 14, "mde": {"relative": 0.25}} | fields)
+        return plan_of(revenue, weights=weights).sample_size
+
+    even, signed = [50, 50], {"cap": [-1000, None]}
+    assert size(even) == pytest.approx(size(even, mde={"absolute": 0.25}), rel=1e-3)
+    assert 1.28 < size(even) / size(even, **signed) < 1.5
+    assert size([10, 90]) > 1.3 * size([10, 90], **signed)
 
 
 def test_a_ratio_is_planned_as_a_mean():

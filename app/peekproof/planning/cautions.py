@@ -70,12 +70,6 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"The guardrail {metric.key!r} guards nothing: from its `baseline`, no treatment "
                 "can do as much harm as its `margin`. Narrow it."
             )
-        if signal.skewed and signal.size > 0.1 * (metric.baseline or 0):
-            found.append(
-                f"{metric.key!r} looks skewed, and its mde is large. If the gain comes from larger "
-                "values, or the control is small, it has less power than planned: set a `cap`, "
-                "split evenly, or add units."
-            )
         if metric.mde and (share := metric.mde.relative or 0) > 1:
             found.append(
                 f"{metric.key!r}: a relative mde of {share:g} is a gain of {share:.0%}, and a "

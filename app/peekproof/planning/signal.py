@@ -11,9 +11,11 @@ from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.stats.arrays import Floats
 from peekproof.stats.evidence import Evidence
+from peekproof.stats.means import ArmSums, compare
 from peekproof.stats.quantiles import expected_z, lognormal_quantile_sd
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.sample_size import two_means, two_rates
+from peekproof.stats.studentized import Studentized
 from peekproof.stats.worst_case import high_score, worst_case_z
 
 # Past this z nothing about a plan changes, and the integration would lose its precision.
@@ -25,6 +27,9 @@ _LEAST_SD = 0.8
 # A quantile's z is the least point of a parabola plus a random walk, so it falls short by the cube
 # root of 1 / (n q (1 - q)), times this. Measured: about 0.75 at one look, and 0.4 over many.
 _RAGGEDNESS, _USUAL_Z = 0.55, 3
+# A skewed amount's skewness over its coefficient of variation. A fixed price has 1, and log-normal
+# orders with a σ of 1 or 1.2 have 2.7 or 4.2, of which a sample shows less.
+_SKEWNESS = 3.0
 
 
 def missing(metric: Metric) -> list[str]:
@@ -34,6 +39,16 @@ def missing(metric: Metric) -> list[str]:
     if not (metric.is_binary or metric.quantile_sd):
         needed = ["baseline", "sd"] if metric.kind.sketched else [*needed, "sd"]
     return [name for name in needed if getattr(metric, name) is None]
+
+
+def _looks_skewed(metric: Metric, design: Design) -> bool:
+    """Like revenue: mostly near zero, never below, and expected to move by a share of itself."""
+    baseline, sd, effect = metric.baseline or 0, metric.sd or 0, metric.mde or metric.margin
+    if not sd > 2 * baseline > 0 or -inf < metric.limits[0] < 0:
+        return False
+    if effect:
+        return (effect.absolute or 0) <= baseline
+    return _USUAL_Z * sd <= baseline * sqrt((design.sample_size or 0) * min(design.shares))
 
 
 @dataclass(frozen=True)
@@ -53,7 +68,8 @@ class Signal:
             scores = _BoundedSignal if _reach(metric) else _PairedSignal
             signal: Signal = (_PairedRateSignal if metric.is_rate else scores)(metric, (1.0, 1.0))
         else:
-            amounts = _QuantileSignal if metric.kind.sketched else Signal
+            means = _SkewedSignal if _looks_skewed(metric, design) else Signal
+            amounts = _QuantileSignal if metric.kind.sketched else means
             signal = (_RateSignal if metric.is_rate else amounts)(
                 metric, (control, min(treatments))
             )
@@ -85,12 +101,6 @@ class Signal:
         if not self.metric.is_binary:
             return inf
         return 1 - self._baseline if self.metric.sign > 0 else self._baseline
-
-    @property
-    def skewed(self) -> bool:
-        """Whether it looks like revenue: mostly near zero, and expected to grow by a share."""
-        mde, sd = self.metric.mde, self.metric.sd
-        return bool(mde and mde.relative and sd and sd > 2 * self._baseline > 0)
 
     def se(self, units: float, gain: float = 0.0) -> float:
         """The standard error of the difference."""
@@ -137,11 +147,12 @@ class Signal:
         mean = self._baseline + self.metric.sign * gain
         if self.metric.sd is None:
             return sqrt(max(mean * (1 - mean), 1e-200))
-        if self.metric.type == "ratio" and self._baseline > 0:
-            # A ratio rises with its numerators, and their spread with them.
-            return self.metric.sd * max(mean / self._baseline, 1)
-        # Revenue and its like rise through more buyers, which raises the variance in step.
-        return self.metric.sd * (sqrt(max(mean / self._baseline, 1)) if self.skewed else 1)
+        return self.metric.sd * (max(mean / self._baseline, 1) if self._grows else 1)
+
+    @property
+    def _grows(self) -> bool:
+        """Whether its spread rises in step with its mean, as a ratio's does with its numerators."""
+        return self.metric.type == "ratio" and self._baseline > 0
 
     def _se(self, units: float, control: float, treatment: float) -> float:
         variance = control**2 / self.shares[0] + treatment**2 / self.shares[1]
@@ -168,12 +179,39 @@ class Signal:
         return welch / _INDEPENDENT_COST, 1 / (n0 + n1)
 
 
-class _QuantileSignal(Signal):
-    """A relative gain scales all values, and an absolute one shifts them."""
+class _SkewedSignal(Signal):
+    """Reads the monitor's own statistic, corrected for skew, at the moments that are expected."""
 
     @property
-    def skewed(self) -> bool:
-        return False
+    def _grows(self) -> bool:
+        """Buyers may spend more, which is harder to find than more buyers."""
+        return True
+
+    @np.errstate(all="ignore")
+    def _z(self, units: float, gains: Floats, side: int) -> Floats:
+        control, treatment = (
+            self._arm(max(units * share, 2), own)
+            for share, own in zip(self.shares, (0 * gains, gains), strict=True)
+        )
+        evidence = Studentized(compare(control, treatment, 0.0), 0)
+        difference, lift = self._tested(side)
+        z = evidence.z_lift(lift) if lift else evidence.z(difference / self._baseline)
+        return self.metric.sign * z
+
+    def _arm(self, n: float, gains: Floats) -> ArmSums:
+        """In units of the baseline."""
+        sd = np.array([self._sd(gain) for gain in gains.tolist()]) / self._baseline
+        skewness, count = _SKEWNESS * self._sd(0) / self._baseline, np.full(len(gains), n)
+        sd *= sqrt(self._left)
+        mean = 1 + self.metric.sign * gains / self._baseline
+        return ArmSums(count, mean, (n - 1) * sd**2, n * skewness * sd**3, count)
+
+    def _efficiency(self, units: float, critical: float) -> float:
+        return 1.0
+
+
+class _QuantileSignal(Signal):
+    """A relative gain scales all values, and an absolute one shifts them."""
 
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
         return None
@@ -211,6 +249,11 @@ class _QuantileSignal(Signal):
 class _PairedSignal(Signal):
     def textbook_size(self, alpha: float, sides: int, power: float) -> float | None:
         return None
+
+    @property
+    def _grows(self) -> bool:
+        mde, sd = self.metric.mde, self.metric.sd or 0
+        return bool(mde and mde.relative and sd > 2 * self._baseline > 0)
 
     def _se(self, units: float, control: float, treatment: float) -> float:
         r = self.metric.correlation or 0.0
