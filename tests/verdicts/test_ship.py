@@ -146,13 +146,18 @@ def test_the_effect_after_a_decision_is_tested_against_that_before(register, kin
 
 @pytest.mark.parametrize("kind", ["untimed", "timed", "windowed"])
 @pytest.mark.parametrize(
-    ("largest", "cap", "found"),
-    [(1e12, None, {"outliers": "warn"}), (1e12, [0, 9], {}), (5, None, {})],
+    ("largest", "bots", "cap", "found"),
+    [
+        (1e12, 1, None, {"outliers": "warn"}),
+        (1e4, 5, None, {"outliers": "warn"}),
+        (1e12, 1, [0, 9], {}),
+        (5, 5, None, {}),
+    ],
 )
-def test_a_unit_that_dominates_is_named(register, kind, largest, cap, found):
+def test_a_unit_that_dominates_is_named(register, kind, largest, bots, cap, found):
     rig = register(REVENUE | {"window": "PT1H" if kind == "windowed" else "none", "cap": cap})
     values = np.random.default_rng(1).exponential(1, (2, 150))
-    values[1, 70] = largest
+    values[1, 70 : 70 + bots] = largest
     events = units("revenue", control=values[0].tolist(), green=values[1].tolist())
     rig.clock.set(days=1)
     rig.send(events if kind == "untimed" else [e | {"id": 1} for e in timed(events)])

@@ -13,9 +13,9 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
     yield warning(
         "outliers",
         dominated,
-        f"A single unit gives almost all of the variance of {_metrics(dominated)}, so its interval "
-        "is wide and its estimate may be far off. If that is a bot or an error, register again "
-        "with a `cap` on the metric or, for a quantile, send only a few of each unit's values.",
+        f"One unit or a few give almost all of the variance of {_metrics(dominated)}, so its "
+        "interval is wide and its estimate may be far off. If they are bots or errors, register "
+        "again with a `cap` or, for a quantile, send only a few of each unit's values.",
     )
     if unbalanced := [doubt for doubt in doubts if doubt.unbalanced]:
         yield warning(

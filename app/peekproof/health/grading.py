@@ -21,7 +21,7 @@ _PASSES = {
     "rejected_events": "No event was rejected.",
     "predates_registration": "No event is older than the registration.",
     "retractions": "No totals were retracted.",
-    "outliers": "No single unit dominates a result.",
+    "outliers": "No unit, or handful of units, dominates a result.",
     "effect_drift": "The effect is steady.",
 }
 

@@ -56,6 +56,14 @@ class Watch:
         estimator, samples = self._estimators[0], self.state.samples[0]
         return estimator.observed([samples[at] for at in estimator.positions(treatment)])
 
+    @property
+    def buyers(self) -> float | None:
+        """The share of the units that have any amount, if that is watched."""
+        if not self._estimators[1:]:
+            return None
+        _, units, buyers = np.sum(self.state.samples[1], axis=0)
+        return float(buyers / max(units, 1))
+
     def replace(self, totals: list[ArmTotals]) -> None:
         self.state.samples = [[sample_of(self._estimators[0], arm) for arm in totals]]
 

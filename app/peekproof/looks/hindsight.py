@@ -22,6 +22,8 @@ _UNLIKE_Z, _VARIANCE_LEFT = 2.8, 0.8
 _TURNED_Z = 4.0
 # One unit dominates at this share of the standard error, among at least so many in each variant.
 _DOMINANT, _AMONG = 0.9, 50
+# So do a few, if they are at most this many, and one in so many of the units that have a value.
+_FEW, _ONE_IN = 50, 20
 
 _Gap = tuple[float, float]
 """An estimate less the threshold of its claim, and its standard error."""
@@ -36,7 +38,7 @@ class Doubt(NamedTuple):
     """Its estimate is on the other side of what was decided: in all, or clearly so since."""
     drifted: bool = False
     dominated: bool = False
-    """One unit gives almost all of its variance."""
+    """One unit or a few give almost all of its variance."""
     upheld: bool = False
     """One look at the data as they now stand would give its decision too."""
     turned_in: int = 0
@@ -47,19 +49,21 @@ class Doubt(NamedTuple):
     """Its alarm waits for values that may be on their way."""
 
 
-def doubt_of(contrast: Contrast, samples: list[Sample], units: int) -> Doubt:
-    """`units` are the metric's, over all variants."""
+def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: float) -> Doubt:
+    """`units` are the metric's, over all variants. `valued` is the share that have a value."""
     standing, metric, estimator = contrast.standing, contrast.metric, contrast.estimator
     doubt = Doubt(metric.key, contrast.variant)
     unlimited = not metric.is_binary and not metric.is_capped_above
-    exposed = contrast.mended and unlimited and min(map(estimator.count, samples)) >= _AMONG
+    fewest = min(map(estimator.count, samples))
+    exposed = contrast.mended and unlimited and fewest >= _AMONG
+    few = min(_FEW, fewest * valued / _ONE_IN)
     kept, ruling = standing.kept if contrast.deciding else None, standing.ruling
     if not (kept or exposed or metric.adjusters.columns):
         return doubt
     now = estimator.evidence_of([samples])
     difference = float(now.difference[0])
     doubt = doubt._replace(
-        dominated=exposed and now.dominance(0) >= _DOMINANT,
+        dominated=exposed and (now.dominance(0) >= _DOMINANT or now.rests_on(0) <= few),
         unbalanced=now.unbalanced is not None and bool(now.unbalanced[0]),
     )
     if kept:

@@ -38,6 +38,7 @@ from peekproof.units.records import Pauses
 
 # Checkpoints up to the plan: the most, unless their charts would then hold too many points in all.
 _MOST_CHECKPOINTS, _FEWEST_CHECKPOINTS, _POINTS = 100, 10, 2000
+_RARELY_VALUED = 0.01
 
 
 class Monitor:
@@ -304,12 +305,19 @@ class Monitor:
             for treatment in watch.state.waits.keys() - watch.state.since.keys()
         }
         return [
-            doubt_of(*_read(contrast, samples, frozen), series.units)._replace(
+            doubt_of(*_read(contrast, samples, frozen), series.units, self._valued(at))._replace(
                 suspect=(series.metric.key, contrast.variant) in suspects
             )
-            for series in ([] if self.blind else self._series)
+            for at, series in enumerate([] if self.blind else self._series)
             for contrast, samples in series.contrasts()
         ]
+
+    def _valued(self, position: int) -> float:
+        """The share of the units whose value is not 0, or the least that is usual."""
+        if self._registration.paired:
+            return 1
+        watch = self._watches.get(position)
+        return (watch and watch.buyers) or _RARELY_VALUED
 
     @np.errstate(all="ignore")
     def _results(self, *, segments: bool, frozen: bool) -> list[Result]:

@@ -74,6 +74,9 @@ class BoundedPairs(Evidence):
     def dominance(self, look: int) -> float:
         return 0.0 if self._known[look] else self._unbounded.dominance(look)
 
+    def rests_on(self, look: int) -> float:
+        return inf if self._known[look] else self._unbounded.rests_on(look)
+
     def z(self, difference: float = 0.0) -> Floats:
         mean = self._gap - difference
         reach = np.maximum(self._reach + np.sign(mean) * difference, 0)

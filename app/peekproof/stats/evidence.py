@@ -1,6 +1,7 @@
 """What every estimator offers the monitor: a z for any effect, and the effect for any z."""
 
 from abc import ABC, abstractmethod
+from math import inf
 
 from peekproof.stats.arrays import Bools, Floats
 
@@ -41,6 +42,10 @@ class Evidence(ABC):
     def dominance(self, look: int) -> float:
         """Near 1 if a single unit gives almost all of the variance; 0 where none can."""
         return 0.0
+
+    def rests_on(self, look: int) -> float:
+        """In effect how many units give an arm both its total and its variance, at the fewest."""
+        return inf
 
     @abstractmethod
     def z(self, difference: float = 0.0) -> Floats:

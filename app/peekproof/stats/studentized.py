@@ -90,6 +90,17 @@ class Studentized(Evidence):
         shares = (abs(cubes) / (n * se) ** 3 for n, squares, cubes in arms if squares > 0)
         return float(max(shares, default=0))
 
+    def rests_on(self, look: int) -> float:
+        # Where k equal values dwarf the rest, (Σx)²/Σx² and (Σx²)³/(Σx³)² are both k.
+        arms = self._estimate.arms
+        fewest = inf
+        for arm, mean in zip(arms, self.means if arms[1:] else [self.difference], strict=True):
+            n, squares, cubes = (figure[look] for figure in arm)
+            if squares > 0 and cubes:
+                by_total = n / (1 + squares / (n * mean[look] ** 2))
+                fewest = min(fewest, float(max(by_total, squares * (squares / cubes) ** 2)))
+        return fewest
+
     def z(self, difference: float = 0.0) -> Floats:
         e = self._estimate
         t0 = e.difference / self._se
