@@ -249,6 +249,7 @@ def test_signing_more_in_wins_only_by_more_than_it_could_reveal(
     assert result["difference"]["estimate"] > 4 * result["standard_error"]
     assert rig.status["verdict"] == ("better" if wins else "inconclusive")
     assert (result["difference"]["lower"] > 0, result["p_value"] < 0.05) == (wins, wins)
+    assert result["units_to_settle"] is None
     assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 

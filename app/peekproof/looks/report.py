@@ -280,7 +280,10 @@ def _units_to_settle(
     An estimate within one standard error of the threshold is noise, so that is the least sought.
     It is also what is sought when the estimate lies on a side that is not tested.
     """
-    claim, mde = contrast.question.claims[0], contrast.metric.mde
+    claim, mde, leeway = contrast.question.claims[0], contrast.metric.mde, contrast.leeway
+    # More units would not shrink what links may explain.
+    if leeway and any(leeway.slack(evidence, side, 0 * evidence.se)[_NOW] > 1 for side in (-1, 1)):
+        return None
     control, se = float(evidence.means[0][_NOW]), evidence.se[_NOW]
     gap = evidence.difference[_NOW] - claim.threshold.difference(control)
     sought = max(se, *(each.side * gap for each in contrast.question.claims))
