@@ -91,6 +91,7 @@ def main(path: str, experiments: str = "1000") -> None:
     for name, plan in {
         "rate": design(_PLAN, RATE),
         "rate-90-10": design(_PLAN, RATE, **UNEVEN),
+        "rate-90-10-one-sided": design(_PLAN, RATE | {"direction": "decrease"}, sides=1, **UNEVEN),
         "revenue": design(_PLAN, MEAN),
         "revenue-90-10": design(_PLAN, MEAN, **UNEVEN),
         "revenue-covariate": design(_PLAN, MEAN | {"covariate": "before"}),
@@ -98,7 +99,7 @@ def main(path: str, experiments: str = "1000") -> None:
     }.items():
         cell = Cell(f"orders/{name}", plan, no_claim(shop))
         print(name, cell.simulate(int(experiments)), flush=True)
-        if "covariate" not in name:
+        if not name.endswith(("covariate", "one-sided")):
             print("  widths", widths(shop, plan, int(experiments) // 5), flush=True)
 
 

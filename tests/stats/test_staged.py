@@ -43,6 +43,18 @@ def test_a_rate_is_scipy_s_kaplan_meier_estimate_with_greenwood_s_variance():
     assert np.sqrt(arms.mean * (1 - arms.mean) / arms.n) == pytest.approx(se, rel=0.01)
 
 
+@pytest.mark.parametrize(("late", "trusted"), [(0.02, False), (0.3, True)])
+def test_a_small_arm_s_few_late_events_do_not_make_it_precise(late, trusted):
+    random, arm = np.random.default_rng(3), np.repeat([0, 1], [9000, 1000])
+    draw, cohort = random.random(len(arm)), np.arange(len(arm)) % 2
+    values = np.column_stack([draw < 0.1, draw < 0.1 + np.where(arm, late, 0.1)]) * 1.0
+    own, pooled = (
+        staged(StageColumns(2, 1, 0, True, pools), values, cohort, arm, [2, 1]).equivalent.n[1]
+        for pools in (False, True)
+    )
+    assert pooled == own if trusted else pooled < 0.9 * own
+
+
 def test_the_difference_is_that_of_least_squares_with_a_level_for_each_cohort():
     random, n = np.random.default_rng(1), 900
     cohort = np.sort(random.integers(0, 6, n))

@@ -162,6 +162,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         the estimate leaves an earlier look's."""
         return self.version >= 4
 
+    @property
+    def pools_open_windows(self) -> bool:
+        """As `StageColumns.pools`."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

@@ -74,7 +74,11 @@ class CohortEstimator(Estimator):
         self.ages = rule.ages(metric)
         self._adjusters, self._keeps_width = metric.adjusters, rule.steadies_intervals
         self.layout = StageColumns(
-            len(self.ages), len(metric.outcomes), self._adjusters.columns, metric.is_rate
+            len(self.ages),
+            len(metric.outcomes),
+            self._adjusters.columns,
+            metric.is_rate,
+            rule.pools_open_windows,
         )
         self._pairs = np.array([self.positions(at) for at in range(1, self.samples)]).T
         # History, which comes unasked, must not make the looks rarer.

@@ -45,6 +45,8 @@ class StageColumns:
     covariates: int
     rate: bool
     """Whether the one outcome is 0 until it becomes 1."""
+    pools: bool = False
+    """Whether a rate's open windows are worth no more than both arms' units together suggest."""
 
     @property
     def terms(self) -> list[Term]:
@@ -138,6 +140,9 @@ class Staged:
         binomial = self.columns.rate and not self._covariates
         unit = mean * (1 - mean) if binomial else sum(self._stage_variances)
         gain = _both(unit / first) / _both(variance)
+        if binomial and self.columns.pools:
+            # A small arm that has had few late events by luck looks both low and precise.
+            gain = np.fmin(gain, _both(unit * first) / _both(variance * first * first))
         n = np.where(np.isfinite(gain), (first * gain).clip(last, first), last)
         cubes = sum(
             (w**3 * c).sum(axis=0) for w, c in zip(self._weights, self._cubes, strict=False)
