@@ -19,21 +19,27 @@ def write_shop(folder: Path, events: int) -> None:
     units = round(events / (1 + _BUYERS))
     exposures, purchases = routes.shop(units)
     (folder / "shop.csv").write_text(routes.as_csv(exposures + purchases[:: round(1 / _BUYERS)]))
+    (folder / "first.csv").write_text(routes.as_csv(exposures[:1000]))
     (folder / "plan.json").write_text(json.dumps(routes.plan("shop", units)))
 
 
 def measure(release: Path, folder: Path, events: int) -> tuple[str, str, str, float]:
     """The row's name, our figures, 0.2.0's, and how many times as fast we are."""
     write_shop(folder, events)
-    figures = product.in_turns(*(partial(_run, each, folder) for each in (None, release)), turns=3)
+    for each in (None, release):
+        _run(each, folder, "first.csv")
+    runs = (partial(_run, each, folder, "shop.csv") for each in (None, release))
+    figures = product.in_turns(*runs, turns=3)
     cells = (f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in figures)
     return f"`replay` of {events:,} windowed events", *cells, figures[1][0] / figures[0][0]
 
 
-def _run(release: Path | None, folder: Path) -> tuple[float, float]:
+def _run(release: Path | None, folder: Path, file: str) -> tuple[float, float]:
     """Seconds, the start included, and the peak of memory in MB."""
     command, environment = servers.program(release)
-    command += ["replay", "plan.json", "shop.csv", "--through", routes.THROUGH]
+    command += ["replay", "plan.json", file, "--through", routes.THROUGH]
+    # An installed program is compiled once, not at each start. The first, short run does that.
+    environment |= {"PYTHONPYCACHEPREFIX": str(folder / "compiled"), "PYTHONDONTWRITEBYTECODE": ""}
     start, peak = time.perf_counter(), 0.0
     with subprocess.Popen(
         command, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL
