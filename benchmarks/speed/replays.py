@@ -2,6 +2,7 @@
 
 import json
 import os
+import resource
 import subprocess
 import time
 from functools import partial
@@ -30,17 +31,17 @@ def measure(release: Path, folder: Path, events: int) -> tuple[str, str, str, fl
         _run(each, folder, "first.csv")
     runs = (partial(_run, each, folder, "shop.csv") for each in (None, release))
     figures = product.in_turns(*runs, turns=3)
-    cells = (f"{seconds:.1f} s, {memory:.0f} MB" for seconds, memory in figures)
+    cells = ("{:.1f} s, {:.1f} s of CPU, {:.0f} MB".format(*each) for each in figures)
     return f"`replay` of {events:,} windowed events", *cells, figures[1][0] / figures[0][0]
 
 
-def _run(release: Path | None, folder: Path, file: str) -> tuple[float, float]:
-    """Seconds, the start included, and the peak of memory in MB."""
+def _run(release: Path | None, folder: Path, file: str) -> tuple[float, float, float]:
+    """Seconds, the start included; those of the processor; and the peak of memory in MB."""
     command, environment = servers.program(release)
     command += ["replay", "plan.json", file, "--through", routes.THROUGH]
     # An installed program is compiled once, not at each start. The first, short run does that.
     environment |= {"PYTHONPYCACHEPREFIX": str(folder / "compiled"), "PYTHONDONTWRITEBYTECODE": ""}
-    start, peak = time.perf_counter(), 0.0
+    start, used, peak = time.perf_counter(), _children_seconds(), 0.0
     with subprocess.Popen(
         command, cwd=folder, env=os.environ | environment, stdout=subprocess.DEVNULL
     ) as process:
@@ -48,4 +49,9 @@ def _run(release: Path | None, folder: Path, file: str) -> tuple[float, float]:
             peak = peak_memory(process.pid) or peak
             time.sleep(0.02)
     assert process.returncode == 0
-    return time.perf_counter() - start, peak
+    return time.perf_counter() - start, _children_seconds() - used, peak
+
+
+def _children_seconds() -> float:
+    usage = resource.getrusage(resource.RUSAGE_CHILDREN)
+    return usage.ru_utime + usage.ru_stime

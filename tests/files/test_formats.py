@@ -57,6 +57,8 @@ def test_json_by_column_is_no_event_and_keeps_its_index():
     assert events(frame.to_json().encode()) == events(frame)
     frame = wide().set_index("q" + wide()["id"].astype(str))[["old", "new"]].rename_axis(None)
     assert compare(frame.to_json().encode()) == compare(frame.to_csv().encode())
+    with pytest.raises(InvalidInputError, match="Write the JSON as records"):
+        compare(frame.to_json(orient="values").encode())
     assert "What are they?" in question(frame[:20].to_json(orient="index").encode()).detail
 
 

@@ -26,7 +26,7 @@ else:
 MAX_FILES = 2000
 
 _PARQUET, _ZIP, _OLD_WORKBOOK = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
-_JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*(\{|$))')
+_JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*([{[]|$))')
 _IN_FOLDERS = ("samples_*.jsonl", "*.eval", "????-??-??T*.json")
 
 TableSource = File | FrameTable

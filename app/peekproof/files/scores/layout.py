@@ -15,6 +15,7 @@ from peekproof.files.tables import FILE, ROW, Tables
 
 _MAX_COLUMNS = 4 * MAX_ENTRIES
 _OTHER_SCALE = 20
+_MOST_GRADES = 10
 _MOST_PICKED_FROM = 6
 
 
@@ -133,7 +134,7 @@ class ScoreLayout:
         named = [at for at in self.having(None) if usual.fullmatch(names.word(self.header[at]))]
         found = named or self._candidates()
         rivals = self._unread_besides(found)
-        if len(found) == 1 and (named or not rivals or self._is_plainly_the_score(found[0])):
+        if len(found) == 1 and (named or not self._is_rivalled(found[0], rivals)):
             return found[0]
         assert self.model is not None
         found = found if len(found) > 1 else found + rivals
@@ -147,9 +148,12 @@ class ScoreLayout:
             readings,
         )
 
-    def _is_plainly_the_score(self, at: int) -> bool:
-        name = self.header[at]
-        return not names.is_detail(name) and (self.label is not None or names.is_measure(name))
+    def _is_rivalled(self, at: int, texts: list[int]) -> bool:
+        """Whether the scores may be among the `texts`, and the only numbers something else."""
+        if names.is_detail(name := self.header[at]):
+            return bool(texts)
+        grades = any(len(set(self.glances[each].filled)) <= _MOST_GRADES for each in texts)
+        return grades and self.label is None and not names.is_measure(name)
 
     def _check_which_way_round(self) -> None:
         """Rows that are named under no usual title may be models as well as data sets."""
@@ -165,8 +169,8 @@ class ScoreLayout:
                 f"The rows are named {rows} and so on. What are they?",
                 [
                     Reading("models; each column is a data set", {"rows": "models"}),
-                    Reading("data sets; each column is a model", {"rows": "datasets"}),
-                    Reading("test items; each column is a model", {"rows": "items"}),
+                    Reading("data sets; the models are columns", {"rows": "datasets"}),
+                    Reading("test items; the models are columns", {"rows": "items"}),
                 ],
             )
 
