@@ -152,6 +152,8 @@ CELLS = [
     null("skew/exponential-double-sd-90-10", 2000, MEAN, means(exponential, scale=2), **UNEVEN),
     null("skew/lognormal-double-sd-90-10", 2000, MEAN, means(lognormal(1), scale=2), **UNEVEN),
     null("skew/lognormal-triple-sd", 2000, MEAN, means(lognormal(1), scale=3)),
+    null("skew/lognormal-double-sd-100", 100, MEAN, means(lognormal(1), scale=2)),
+    null("skew/lognormal-1.5-double-sd-1000", 1000, MEAN, means(lognormal(1.5), scale=2)),
     null("skew/lognormal-10-90", 2000, MEAN, means(lognormal(1)), weights=[10, 90]),
     cover(
         "skew/revenue-doubles",
@@ -281,7 +283,7 @@ CELLS = [
     *(revenue_power(0.02, 1, control) for control in (10, 50, 90)),
     *(revenue_power(0.1, 0.3, control) for control in (10, 50)),
     # Too few units to have seen the tail. No test can hold here, so this only measures the gap.
-    null("limit/lognormal-double-sd-100", 100, MEAN, means(lognormal(1), scale=2)),
+    null("limit/lognormal-1.5-double-sd-100", 100, MEAN, means(lognormal(1.5), scale=2)),
     *methods.CELLS,
     *verdicts.CELLS,
     *turns.CELLS,

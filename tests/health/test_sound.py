@@ -15,7 +15,7 @@ def returning(events, variant, count):
     ]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 4])
 @pytest.mark.parametrize("rollout", ["stop first", "returning units", "new units"])
 def test_rolling_out_the_winner_does_not_void_it(register, rollout, version):
     rig = register(version=version)

@@ -29,7 +29,7 @@ def checkout(n, green=0.0):
     ]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 4])
 @pytest.mark.parametrize("metric", [PURCHASE, WEEKLY, REVENUE | {"window": "P7D"}])
 def test_a_dead_checkout_sounds_it_within_400_units_and_it_is_announced_once(
     register, monkeypatch, version, metric

@@ -109,3 +109,13 @@ def test_a_smaller_variance_with_the_same_long_tail_is_no_narrower():
         calm.difference_at(0, -3) - calm.difference > noisy.difference_at(0, -3) - noisy.difference
     )
     assert not calm.is_as_narrow_as(noisy).any()
+
+
+@pytest.mark.parametrize(("n", "widened"), [(50, True), (500, False)])
+def test_small_arms_are_not_trusted_to_share_their_tail(n, widened):
+    values = np.random.default_rng(0).lognormal(size=n)
+    centred = values - values.mean()
+    arm = means.ArmSums(*np.array([[n, 0, (centred**2).sum(), (centred**3).sum(), n]]).T)
+    least, most = means.with_unshared_tail(means.compare(arm, arm, 0.0)).skew
+    alone = (stats.skew(values) - (3 / n) ** 0.5) / n**0.5
+    assert (-least[0], most[0]) == pytest.approx([0.36 * alone * widened] * 2)

@@ -22,7 +22,7 @@ def timed(events, days=0):
     return [e | {"time": at(days=days, minutes=n)} for n, e in enumerate(events)]
 
 
-@pytest.mark.parametrize("version", [2, 3])
+@pytest.mark.parametrize("version", [2, 4])
 def test_a_guardrail_is_not_safe_until_its_value_has_come(register, version):
     guardrail = CRASH | {"window": "P1D", "field": "crashd"}
     rig = register(PURCHASE, guardrail, min_duration="none", version=version)

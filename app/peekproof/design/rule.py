@@ -167,6 +167,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """As `StageColumns.pools`."""
         return self.version >= 4
 
+    @property
+    def doubts_tails(self) -> bool:
+        """Whether the long tails of two small arms are not trusted to cancel."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

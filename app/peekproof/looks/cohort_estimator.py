@@ -23,7 +23,6 @@ from peekproof.stats.moments import Moments
 from peekproof.stats.rates import Rates
 from peekproof.stats.sketch import Sketch
 from peekproof.stats.staged import StageColumns, Staged
-from peekproof.stats.studentized import Studentized
 from peekproof.timing import DAY, WEEK
 
 
@@ -71,7 +70,7 @@ class CohortEstimator(Estimator):
     ) -> None:
         super().__init__(registration, metric, rule.sample_size)
         self.columns, self._calendar = 0, calendar
-        self.ages = rule.ages(metric)
+        self.ages, self.doubts_tails = rule.ages(metric), rule.doubts_tails
         self._adjusters, self._keeps_width = metric.adjusters, rule.steadies_intervals
         self.layout = StageColumns(
             len(self.ages),
@@ -111,7 +110,7 @@ class CohortEstimator(Estimator):
         estimate = estimate._replace(
             units=estimate.units + 1e-9, unit_variances=(first, second), arms=tuple(arms)
         )
-        return Studentized(estimate, self.min_units)
+        return self._of_two_means(estimate)
 
     def count(self, sample: Sample) -> int:
         return int(sample[Figure.UNITS])

@@ -18,7 +18,7 @@ from peekproof.stats.bounded import BoundedPairs, extent
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments, accumulate, monomials
 from peekproof.stats.rates import PairedRates, Rates
-from peekproof.stats.studentized import Studentized
+from peekproof.stats.studentized import Estimate, Studentized
 from peekproof.units.outcomes import GroupTotals, Outcomes
 
 
@@ -46,6 +46,8 @@ class Estimator:
     degree = 3
     timed = False
     """Whether it knows when units were exposed."""
+    doubts_tails = False
+    """As `Rule.doubts_tails`."""
 
     def __init__(self, registration: Registration, metric: Metric, sample_size: int) -> None:
         self.metric, self._shares, self._size = metric, registration.shares, sample_size
@@ -55,6 +57,10 @@ class Estimator:
 
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
         raise NotImplementedError
+
+    def _of_two_means(self, estimate: Estimate) -> Studentized:
+        own = means.with_unshared_tail(estimate) if self.doubts_tails else estimate
+        return Studentized(own, self.min_units)
 
     def evidence_of(self, looks: Sequence[Sequence[Sample]]) -> Evidence:
         """The evidence of stored samples, which need not be of successive looks."""
@@ -181,12 +187,12 @@ class IndependentMean(Estimator):
         estimate = means.independent(
             samples[0], samples[1], len(metric.outcomes), ratio=ratio, always=always
         )
-        return Studentized(estimate, self.min_units)
+        return self._of_two_means(estimate)
 
 
 class SummarisedMean(Estimator):
     def evidence(self, samples: Sequence[Moments]) -> Evidence:
-        return Studentized(means.summarised(*samples), self.min_units)
+        return self._of_two_means(means.summarised(*samples))
 
     def summary(self, totals: GroupTotals) -> Sample:
         n = float(totals.n)
@@ -304,11 +310,16 @@ _MEANS = {"independent": IndependentMean, "paired": PairedMean, "totals": Summar
 def estimator_of(
     registration: Registration, metric: Metric, sample_size: int, rule: Rule | None = None
 ) -> Estimator:
-    """The `rule` says whether paired scores are tested within a range. With none, they are not."""
+    """With no `rule`, as for an alarm, it has none of the cautions that later rules added."""
+    estimator = _kind(registration, metric, rule)(registration, metric, sample_size)
+    estimator.doubts_tails = bool(rule and rule.doubts_tails)
+    return estimator
+
+
+def _kind(registration: Registration, metric: Metric, rule: Rule | None) -> type[Estimator]:
     if rule and rule.bounds_scores and registration.paired and not metric.is_rate:
         unscaled = rule.infers_ceilings and metric.may_fall_to_zero
-        return (PairedUnscaledScore if unscaled else PairedScore)(registration, metric, sample_size)
+        return PairedUnscaledScore if unscaled else PairedScore
     if registration.kind == "totals" and len(metric.outcomes) + metric.adjusters.columns > 1:
-        return IndependentMean(registration, metric, sample_size)
-    kinds = _RATES if metric.is_rate else _MEANS
-    return kinds[registration.kind](registration, metric, sample_size)
+        return IndependentMean
+    return (_RATES if metric.is_rate else _MEANS)[registration.kind]

@@ -11,7 +11,7 @@ from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
 from peekproof.stats.arrays import Floats
 from peekproof.stats.evidence import Evidence
-from peekproof.stats.means import ArmSums, compare
+from peekproof.stats.means import ArmSums, compare, with_unshared_tail
 from peekproof.stats.quantiles import expected_z, lognormal_quantile_sd
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.sample_size import two_means, two_rates
@@ -193,7 +193,7 @@ class _SkewedSignal(Signal):
             self._arm(max(units * share, 2), own)
             for share, own in zip(self.shares, (0 * gains, gains), strict=True)
         )
-        evidence = Studentized(compare(control, treatment, 0.0), 0)
+        evidence = Studentized(with_unshared_tail(compare(control, treatment, 0.0)), 0)
         difference, lift = self._tested(side)
         z = evidence.z_lift(lift) if lift else evidence.z(difference / self._baseline)
         return self.metric.sign * z

@@ -26,6 +26,9 @@ _UNSEEN_JUMP = 2.0
 # Pairs whose mean lies away from their long tail may have met too little of it. They wait for this
 # many times their squared skewness, up to a number at which the correction alone holds alpha.
 _PAIRS_PER_SQUARED_SKEW, _AMPLE_PAIRS = 100, 500
+# In a small sample one arm may have missed a tail that the other has, and so hide its own scale.
+# So this share of the tail may be either arm's alone, falling to none at so many units an arm.
+_UNSHARED_TAIL, _AMPLE_UNITS = 0.4, 500
 # The relative variance that rounding alone gives to values that are meant to be equal.
 _ROUNDING = (4 * np.finfo(float).eps) ** 2
 
@@ -167,6 +170,18 @@ def compare(first: ArmSums, second: ArmSums, shared: Floats | float) -> Estimate
         & (varies1 | (n1 >= _CONSTANT_UNITS)),
         arms=tuple((arm.n, arm.squares, arm.cubes) for arm in (first, second)),
     )
+
+
+def with_unshared_tail(estimate: Estimate) -> Estimate:
+    """Widens the range of the skew of two small arms, whose tails may not cancel."""
+    (n0, squares0, cubes0), (n1, squares1, cubes1) = estimate.arms
+    if not ((n := np.minimum(n0, n1)) < _AMPLE_UNITS).any():
+        return estimate
+    scale = squares0 * np.sqrt(squares0 / n0) + squares1 * np.sqrt(squares1 / n1)
+    beyond_chance = np.fmax(abs(cubes0 + cubes1) / scale - np.sqrt(6 / (n0 + n1)), 0)
+    doubt = _UNSHARED_TAIL * np.maximum(1 - n / _AMPLE_UNITS, 0) * beyond_chance / np.sqrt(n)
+    least, most = estimate.skew
+    return estimate._replace(skew=(least - doubt, most + doubt))
 
 
 def _linear(samples: list[Moments], columns: range) -> _Linear:
