@@ -20,7 +20,8 @@ from benchmarks.calibration.windows import days_until_advised, no_claim
 # A week's revenue has a mean of 1, an sd of 1.86, and a correlation of 0.7 with the history.
 LOYAL = Shop(days=16, units_a_day=250, rate=0.883, spread=0.5, stored_days=28)
 RARE = replace(LOYAL, rate=0.03, spread=1.2)
-_PLANNED = MEAN | {"baseline": 1, "sd": 1.86, "mde": {"relative": 0.15}}
+# A plan takes one sd for both variants. The treatment's is 2.08, so this is the two together.
+_PLANNED = MEAN | {"baseline": 1, "sd": 1.97, "mde": {"relative": 0.15}}
 _HEADLINE = Shop(24, days.UNITS_A_DAY, 0.1, 0.1, stored_days=28)
 
 

@@ -1,5 +1,6 @@
 """A person with several ids is one unit, in whatever order their events and links arrive."""
 
+import asyncio
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from datetime import timedelta
@@ -17,6 +18,8 @@ from peekproof.files.json_events import read_json_events
 from peekproof.planning.plan import freeze
 from peekproof.service import linking
 from peekproof.service.recorder import Job
+from peekproof.service.subscriptions import Subscriptions
+from peekproof.service.writer import Writer
 from peekproof.store import aliases, memberships, tables
 from peekproof.timing import DAY, to_micros
 from peekproof.units.commands import Settle
@@ -389,6 +392,25 @@ def test_a_process_knows_every_link_despite_clocks_erasures_and_restores(databas
         with database.read() as connection:
             for key in keys[step % 5 :: 5]:
                 assert linked.persons_of(connection, [key]) == aliases.persons_of(connection, [key])
+
+
+def test_requests_that_share_a_transaction_get_their_own_fates(database, monkeypatch):
+    monkeypatch.setattr(linking, "_AT_ONCE", 4)
+    recorder = Rig.register(database, DAILY).recorder
+    requests = [[(f"u{n}", f"v{n}"), (f"u{n}", "tablet"), (n, n)] for n in range(5)]
+
+    async def send():
+        linker = linking.Linker(recorder, writer := Writer(recorder))
+        links = ([Alias(*pair).link for pair in pairs] for pairs in requests)
+        first, *rest = (asyncio.create_task(linker.link(own, Subscriptions({}))) for own in links)
+        await asyncio.sleep(0)
+        first.cancel()
+        fates = await asyncio.gather(*rest)
+        await linker.close()
+        await writer.close()
+        return fates
+
+    assert asyncio.run(send()) == [[Fate.ACCEPTED, TAKEN, Fate.DUPLICATE]] * 4
 
 
 def test_a_link_and_an_exposure_that_race_find_each_other(database):
