@@ -112,9 +112,10 @@ def test_after_a_killed_migration_its_units_take_shared_outcomes(
             read = rig.experiment.intake.read
 
             def share_the_outcomes(events, now, rig=rig, read=read):
-                if len(events) == 1:
-                    return read(events, now)
-                share(rig, [event for event in events if event.variant is None], [rig])
+                # Sharing them reads them too.
+                with monkeypatch.context() as sharing:
+                    sharing.setattr(rig.experiment.intake, "read", read)
+                    share(rig, [event for event in events if event.variant is None], [rig])
                 return read([event for event in events if event.variant is not None], now)
 
             monkeypatch.setattr(rig.experiment.intake, "read", share_the_outcomes)
