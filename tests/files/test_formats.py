@@ -60,6 +60,8 @@ def test_json_by_column_is_no_event_and_keeps_its_index():
     with pytest.raises(InvalidInputError, match="Write the JSON as records"):
         compare(frame.to_json(orient="values").encode())
     assert "What are they?" in question(frame[:20].to_json(orient="index").encode()).detail
+    frame = pd.concat([frame.add_suffix(end, axis=0) for end in "abcd"])
+    assert compare(frame.to_json(orient="index").encode()) == compare(frame.to_csv().encode())
 
 
 @pytest.mark.parametrize("name", ["scores.parquet", "scores.xlsx"])

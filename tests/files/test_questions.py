@@ -168,6 +168,8 @@ def test_no_reading_names_two_columns_alike():
         "baseline v1 v2",
         "svm_acc rf_acc ours_acc",
         "model_red model_blue model_grey",
+        "random_forest decision_tree k-NN",
+        "gpt-4o-mini claude-3-5-sonnet meta-llama/Llama-3.1-70B-Instruct",
     ],
 )
 def test_three_models_need_no_option(models):
@@ -185,7 +187,28 @@ def test_a_bland_column_on_the_models_scale_is_asked_about(header, key, rows):
     assert {"entry": header.split()[:2]} in [r.options for r in question(frame).readings]
 
 
-def test_models_of_any_name_show_themselves_over_data_sets_but_not_over_items():
+@pytest.mark.parametrize("key", ["id", "dataset"])
+@pytest.mark.parametrize(
+    "header",
+    [
+        "old new majority_share",
+        "old new SOTA",
+        "svm rf Coverage",
+        "rocket hive purity",
+        "old new tree_question",
+        "llama qwen in_llama_train",
+        "model_a model_b model_agree",
+        "model_old model_new model_truncated",
+    ],
+)
+def test_a_fact_that_follows_the_scores_or_names_a_model_is_asked_about(header, key):
+    rng, titles = np.random.default_rng(1), header.split()
+    scores = rng.uniform(0.5, 0.8, (25, 1)) + rng.normal([0, 0, 0.07], 0.01, (25, 3))
+    frame = pd.DataFrame(scores, [f"n{at}" for at in range(25)], titles).rename_axis(key)
+    assert {"entry": titles[:2]} in [r.options for r in question(frame).readings]
+
+
+def test_models_of_coined_names_show_themselves_over_data_sets_but_not_over_items():
     rng, models = np.random.default_rng(1), ["TimesNet", "MiniMax", "iTransformer"]
     scores = rng.uniform(0.5, 0.9, (12, 1)) + rng.normal(0, 0.02, (12, 3))
     frame = pd.DataFrame(scores, [f"n{at}" for at in range(12)], models)

@@ -120,6 +120,7 @@ def test_comparing_two_models_and_then_several(page, troubles):
     rows = "".join(f"d{i},0.7{i},0.8{i}{i},0.6{i}\n" for i in range(10))
     old, small = (f"org/{'long-name-' * 5}{end}" for end in ("old", "small"))
     upload(page, f"dataset,{old},{MARKUP},{small}\n{rows}")
+    page.locator("#question button", has_text=MARKUP).first.click()
     expect(page.locator("#diagram canvas")).to_be_visible()
     page.locator("#diagram canvas").hover()
     ticks = page.evaluate("Chart.getChart(document.querySelector('canvas')).scales.y.ticks")

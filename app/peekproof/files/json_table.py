@@ -17,6 +17,7 @@ Records = Callable[[], Iterable[tuple[int, Record]]]
 
 MAX_COLUMNS = 1000
 
+_USUAL_COLUMNS = 200
 _ASIDE = re.compile(r"\s*(?:$|#|//|```)")
 
 
@@ -108,7 +109,8 @@ def _frame_records(parsed: Record) -> list[Record] | None:
     if not (parsed and all(isinstance(cells, dict) for cells in parsed.values())):
         return None
     labels = dict.fromkeys(chain.from_iterable(parsed.values()))
-    if all(map(str.isdigit, parsed)) and not all(map(str.isdigit, labels)):
+    are_numbered = all(map(str.isdigit, parsed)) and not all(map(str.isdigit, labels))
+    if are_numbered or len(parsed) > _USUAL_COLUMNS >= len(labels):
         return [{"": label} | record for label, record in parsed.items()]
     if len(parsed) >= MAX_COLUMNS:
         raise InvalidInputError(

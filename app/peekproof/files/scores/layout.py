@@ -1,7 +1,7 @@
 """Which column of a scores file holds what: by an option, by a usual name, or else it is asked."""
 
 from collections.abc import Sequence
-from itertools import combinations, compress
+from itertools import combinations
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
@@ -219,13 +219,14 @@ class ScoreLayout:
         """Of over two columns, any may be a fact about the rows, until it is shown not to be."""
         if len(found) < 2:
             return found
-        shown_to_be = list(compress(found, names.models_among([self.header[at] for at in found])))
+        correlated, predicting = [], []
         if self.label is not None:
-            shown_to_be += [at for at in found if self._is_text(at) and self._hits(at) > 0.5]
+            predicting = [at for at in found if self._is_text(at) and self._hits(at) > 0.5]
         elif self.having("dataset", "fold") or self._options.rows == "datasets":
-            glances = {at: self.glances[at] for at in found}
-            shown_to_be += related(glances, len(self.tables.sample[0]))
-        return [at for at in found if at in shown_to_be]
+            correlated = related({at: self.glances[at] for at in found}, len(self.tables.sample[0]))
+        titles = [self.header[at] for at in found]
+        named = names.models_among(titles, {self.header[at] for at in correlated})
+        return [at for at, is_one in zip(found, named, strict=True) if is_one or at in predicting]
 
     def _check_for_answers(self, found: list[int]) -> None:
         """A column such as `answer` may hold what the others predict, and is no model."""

@@ -1,6 +1,7 @@
 """What a column's name says. A usual name gives it a part; the other lists only raise questions."""
 
 import re
+from collections.abc import Container
 from string import ascii_lowercase
 
 from peekproof.files.cells import plain
@@ -26,18 +27,25 @@ ARM = re.compile(
     r"(model_)?version|arm|treatment|variation|condition|(test|ab|experiment)_?group"
     r"|llm|provider|checkpoint|approach|estimator"
 )
-# A word for a model's place in a comparison, and one for its make.
+# A word for a model's place in a comparison, and those for its make.
 _PART = re.compile(
     r"(old(er)?|new(er|est)?|base(line)?|candidate|control|treatment|before|after|champion"
     r"|challenger|model|system|pred|prediction|current|previous|prod|production|ours|proposed"
     r"|tiny|small|medium|large|(fine)?tuned|distilled|quantized|(v|m|variant|version)(?=\d))\d*"
 )
-_MAKE = _containing(
-    "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]_?nn nn rnn lstm gru mlp rf forest "
-    "tree c4_5 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting "
-    "bagging transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolo "
+_MAKES = (
+    "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]?nn rnn lstm gru mlp rf forest trees? "
+    "c4 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting bagging arima "
+    "prophet transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolo "
     "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25"
 )
+_BESIDE_A_MAKE = re.compile(
+    r"\d.*|.|random|decision|extra|naive|gradient|regression|instruct|chat|mini|turbo|pro|flash"
+    r"|uncased|openai|anthropic|google|meta"
+)
+_MODEL_WORD = re.compile(rf"{_PART.pattern}|({'|'.join(_MAKES.split())})\d*")
+# Such as ROCKET, TabNet and catch22, unlike the words that describe a row.
+_COINED = re.compile(r"[^\W_][A-Z]|[^\W_\d]\d")
 SCORE = re.compile(r"score|value")
 PREDICTION = re.compile(r"prediction|pred|y_pred")
 OUTPUT = _containing("pred prediction predicted output response prob proba probability logit")
@@ -109,22 +117,31 @@ def role_of(name: str) -> str | None:
     return next((role for role, names in _ROLES.items() if re.fullmatch(names, word(name))), None)
 
 
-def models_among(titles: list[str]) -> list[bool]:
-    """Whether each is plainly a model's name: by itself, or as one of a series such as A, B, C."""
+def models_among(titles: list[str], correlated: Container[str] = ()) -> list[bool]:
+    """Whether each is plainly a model's name: by itself, or as one of a series such as A, B, C.
+
+    Being `correlated` with the others is not enough, since so is a row's difficulty.
+    """
     own = differences(titles)
+    if not any(own) or sorted(own) == list(ascii_lowercase[: len(own)]):
+        return [True] * len(titles)
     shared = set.intersection(*(set(words(title)) for title in titles))
-    is_series = not any(own) or sorted(own) == list(ascii_lowercase[: len(own)])
-    is_series = is_series or not shared.isdisjoint(("model", "pred", "prediction"))
+    are_called_models = not shared.isdisjoint(("model", "pred", "prediction"))
+    # A pair such as old and new is a whole comparison, beside which a strange name is suspect.
+    has_pair = sum(len(rest) == 1 or _is_made_of(_PART, rest) for rest in own) > 1
     return [
-        is_series or bool(_MAKE.fullmatch(word(title))) or _names_a_part(rest)
+        _is_made_of(_MODEL_WORD, title)
+        or _is_made_of(_MODEL_WORD, rest)
+        or (are_called_models and not has_pair)
+        or (title in correlated and not has_pair and bool(_COINED.search(title)))
         for title, rest in zip(titles, own, strict=True)
     ]
 
 
-def _names_a_part(title: str) -> bool:
-    """`new`, `new_model` and `new_2` do, and `new_topic` does not."""
-    said = [each for each in words(title) if len(each) > 1 and not each.isdigit()]
-    return bool(said) and all(map(_PART.fullmatch, said))
+def _is_made_of(known: re.Pattern[str], title: str) -> bool:
+    """`new_model` and `llama_70b` are made of models' words, and `llama_cached` is not."""
+    said = [each for each in words(title) if not _BESIDE_A_MAKE.fullmatch(each)]
+    return bool(said) and all(map(known.fullmatch, said))
 
 
 def is_summary(name: str) -> bool:
