@@ -196,6 +196,7 @@ def test_a_bland_column_on_the_models_scale_is_asked_about(header, key, rows):
         "svm rf Coverage",
         "rocket hive purity",
         "old new tree_question",
+        "old new large",
         "llama qwen in_llama_train",
         "model_a model_b model_agree",
         "model_old model_new model_truncated",
@@ -206,6 +207,12 @@ def test_a_fact_that_follows_the_scores_or_names_a_model_is_asked_about(header, 
     scores = rng.uniform(0.5, 0.8, (25, 1)) + rng.normal([0, 0, 0.07], 0.01, (25, 3))
     frame = pd.DataFrame(scores, [f"n{at}" for at in range(25)], titles).rename_axis(key)
     assert {"entry": titles[:2]} in [r.options for r in question(frame).readings]
+
+
+@pytest.mark.parametrize("header", ["seed1 seed2 seed3", "rater_a rater_b rater_c"])
+def test_a_series_of_samples_is_asked_about(header):
+    frame = pd.DataFrame(np.random.default_rng(1).uniform(size=(40, 3)), columns=header.split())
+    assert len(answered(frame.rename_axis("id"), {"entry": header.split()}).entries) == 3
 
 
 def test_models_of_coined_names_show_themselves_over_data_sets_but_not_over_items():

@@ -27,11 +27,13 @@ ARM = re.compile(
     r"(model_)?version|arm|treatment|variation|condition|(test|ab|experiment)_?group"
     r"|llm|provider|checkpoint|approach|estimator"
 )
+_SIZE = re.compile(r"tiny|small|medium|large")
+_SAMPLE = re.compile(rf"({_ROLES['repeat']}|rater|annotator|judge|sample)_?(\d+|[a-z])")
 # A word for a model's place in a comparison, and those for its make.
 _PART = re.compile(
     r"(old(er)?|new(er|est)?|base(line)?|candidate|control|treatment|before|after|champion"
     r"|challenger|model|system|pred|prediction|current|previous|prod|production|ours|proposed"
-    r"|tiny|small|medium|large|(fine)?tuned|distilled|quantized|(v|m|variant|version)(?=\d))\d*"
+    rf"|{_SIZE.pattern}|(fine)?tuned|distilled|quantized|(v|m|variant|version)(?=\d))\d*"
 )
 _MAKES = (
     "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]?nn rnn lstm gru mlp rf forest trees? "
@@ -124,18 +126,21 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     """
     own = differences(titles)
     if not any(own) or sorted(own) == list(ascii_lowercase[: len(own)]):
-        return [True] * len(titles)
+        return [not _SAMPLE.fullmatch(word(title)) for title in titles]
     shared = set.intersection(*(set(words(title)) for title in titles))
     are_called_models = not shared.isdisjoint(("model", "pred", "prediction"))
     # A pair such as old and new is a whole comparison, beside which a strange name is suspect.
     has_pair = sum(len(rest) == 1 or _is_made_of(_PART, rest) for rest in own) > 1
-    return [
+    sizes = [title for title in titles if _SIZE.fullmatch(word(title))]
+    plainly = [
         _is_made_of(_MODEL_WORD, title)
         or _is_made_of(_MODEL_WORD, rest)
         or (are_called_models and not has_pair)
         or (title in correlated and not has_pair and bool(_COINED.search(title)))
         for title, rest in zip(titles, own, strict=True)
     ]
+    # A size with no other beside it may be the row's.
+    return [is_plain and [title] != sizes for title, is_plain in zip(titles, plainly, strict=True)]
 
 
 def _is_made_of(known: re.Pattern[str], title: str) -> bool:
