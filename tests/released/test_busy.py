@@ -112,6 +112,9 @@ def test_after_a_killed_migration_its_units_take_shared_outcomes(
             read = rig.experiment.intake.read
 
             def share_the_outcomes(events, now, rig=rig, read=read):
+                # A stored outcome is read alone, within the transaction that takes it.
+                if len(events) == 1:
+                    return read(events, now)
                 # Sharing them reads them too.
                 with monkeypatch.context() as sharing:
                     sharing.setattr(rig.experiment.intake, "read", read)
