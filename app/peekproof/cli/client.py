@@ -11,7 +11,7 @@ from peekproof.errors import InvalidInputError, PeekproofError, UnauthorizedErro
 if TYPE_CHECKING:
     import httpx
 
-Key = Annotated[str, typer.Argument(help="The experiment's key.")]
+KeyArgument = Annotated[str, typer.Argument(help="The experiment's key.")]
 Server = Annotated[
     str | None, typer.Option("--server", help="The service's URL; PEEKPROOF_URL by default.")
 ]

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Annotated
 import typer
 
 from peekproof.cli.client import Client, experiment_path
-from peekproof.cli.demo_experiments import SCENARIOS, Event, Scenario
+from peekproof.cli.demo_experiments import SCENARIOS, EventJson, Scenario
 from peekproof.timing import DAY, from_micros, wall_clock
 
 if TYPE_CHECKING:
@@ -81,7 +81,7 @@ def _stream(client: Client, scenario: Scenario, seed: int, launch: int) -> Itera
     from peekproof.verdicts.status import Status
 
     random, path, sent = Random(seed), experiment_path(scenario.registration["key"]), 0
-    to_come: list[tuple[float, Event]] = []
+    to_come: list[tuple[float, EventJson]] = []
 
     def time_of(day: float) -> str:
         return from_micros(launch + round(day * DAY)).isoformat()

@@ -4,13 +4,13 @@ from collections.abc import Callable
 from random import Random
 from typing import Any, NamedTuple
 
-Event = dict[str, Any]
+EventJson = dict[str, Any]
 
 
 class Scenario(NamedTuple):
     truth: str
     registration: dict[str, Any]
-    events: Callable[[Random], list[Event]]
+    events: Callable[[Random], list[EventJson]]
     """One unit's events, without the unit."""
     units_a_day: int | None = None
     """With it time passes, and each event has the `days` from its unit's exposure."""
@@ -22,7 +22,7 @@ def _rate(key: str, **fields: Any) -> dict[str, Any]:
     return {"key": key, "type": "binary", "window": "none", **fields}
 
 
-def _checkout(random: Random) -> list[Event]:
+def _checkout(random: Random) -> list[EventJson]:
     treated, platform = random.random() < 0.5, random.choice(["desktop", "mobile"])
     bought = random.random() < 0.1 * (1.16 if treated else 1)
     values = {
@@ -36,16 +36,16 @@ def _checkout(random: Random) -> list[Event]:
 
 def _no_effect(
     treatment: str, metric: str, rate: float, share: float = 0.5
-) -> Callable[[Random], list[Event]]:
-    def events(random: Random) -> list[Event]:
+) -> Callable[[Random], list[EventJson]]:
+    def events(random: Random) -> list[EventJson]:
         variant = treatment if random.random() < share else "control"
         return [{"variant": variant, "values": {metric: random.random() < rate}}]
 
     return events
 
 
-def _shoppers(treatment: str, lift: float) -> Callable[[Random], list[Event]]:
-    def events(random: Random) -> list[Event]:
+def _shoppers(treatment: str, lift: float) -> Callable[[Random], list[EventJson]]:
+    def events(random: Random) -> list[EventJson]:
         treated = random.random() < 0.5
         exposure = {"variant": treatment if treated else "control", "days": 0}
         # Most who buy within the week do so on their first day.
@@ -59,7 +59,7 @@ def _shoppers(treatment: str, lift: float) -> Callable[[Random], list[Event]]:
 _WEEKLY = _rate("purchase", window="P7D", baseline=0.1, mde={"relative": 0.15})
 
 
-def _models(random: Random) -> list[Event]:
+def _models(random: Random) -> list[EventJson]:
     # Both models mostly fail on the same hard items, which is what pairing exploits.
     difficulty = random.gauss(0, 1)
     return [

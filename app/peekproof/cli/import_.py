@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import typer
 
 from peekproof.cli import files
-from peekproof.cli.client import Client, Key, Server, experiment_path
+from peekproof.cli.client import Client, KeyArgument, Server, experiment_path
 from peekproof.errors import Fault, InvalidInputError, PeekproofError
 
 if TYPE_CHECKING:
@@ -24,7 +24,7 @@ _FATES = ("accepted", "duplicates", "conflicts", "after_stop", "rejected")
 
 def import_(
     context: typer.Context,
-    key: Key,
+    key: KeyArgument,
     paths: files.FilesArgument,
     unit: files.UnitOption = None,
     variant: files.VariantOption = None,

@@ -5,7 +5,7 @@ from typing import Annotated, Any
 
 import typer
 
-from peekproof.cli.client import Client, Key, Server, experiment_path
+from peekproof.cli.client import Client, KeyArgument, Server, experiment_path
 from peekproof.errors import InvalidInputError
 
 
@@ -58,7 +58,7 @@ def list_(
 
 
 def stop(
-    key: Key,
+    key: KeyArgument,
     ship: Annotated[
         str | None,
         typer.Option(help="Record this variant as the decision, and serve it to everyone."),
@@ -73,7 +73,7 @@ def stop(
 
 
 def serving(
-    key: Key,
+    key: KeyArgument,
     variant: Annotated[str | None, typer.Option(help="Serve this variant to everyone.")] = None,
     withdraw: Annotated[
         list[str] | None,

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from peekproof.cli.client import Client, Key, Server, experiment_path
+from peekproof.cli.client import Client, KeyArgument, Server, experiment_path
 
 if TYPE_CHECKING:
     from peekproof.verdicts.status import Status
@@ -16,7 +16,7 @@ _PAUSE_SECONDS = 1.0
 
 
 def status(
-    key: Key,
+    key: KeyArgument,
     watch: Annotated[
         bool, typer.Option("--watch", help="Follow it until it has a verdict.")
     ] = False,

@@ -15,7 +15,7 @@ if TYPE_CHECKING:
 
 TYPES: dict[str, type[MetricType]] = {}
 
-Notes = defaultdict[int, dict["MetricType", list[list[int]]]]
+Workings = defaultdict[int, dict["MetricType", list[list[int]]]]
 """By unit, what a type has worked out during one command. It holds until the unit moves."""
 
 
@@ -80,7 +80,7 @@ class MetricType:
         position: int,
         age: int,
         amount: float,
-        notes: Notes,
+        workings: Workings,
     ) -> list[float]:
         """The totals with one more value, which the unit does not hold yet."""
         if self._is_within(age):
@@ -211,11 +211,11 @@ class Funnel(MetricType):
         position: int,
         age: int,
         amount: float,
-        notes: Notes,
+        workings: Workings,
     ) -> list[float]:
         if not self._counts(age, amount):
             return totals
-        step, known = self._inputs.index(position), notes[unit.number]
+        step, known = self._inputs.index(position), workings[unit.number]
         at = len(self._ages) + step
         sooner = (totals[at - 1] if step else 0) <= age < totals[at]
         if sooner and self not in known:

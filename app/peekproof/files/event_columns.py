@@ -21,7 +21,7 @@ _MIDNIGHT = time()
 _MOST_NAMES = 200
 
 
-class Form(NamedTuple):
+class EventForm(NamedTuple):
     """What many events share. They differ only in their units, times, ids and amounts."""
 
     variant: str | int | None
@@ -45,7 +45,7 @@ class Amounts(NamedTuple):
 @dataclass
 class EventColumns:
     lines: Ints
-    forms: list[Form]
+    forms: list[EventForm]
     form: Ints
     """Each row's place in `forms`. Rows of one form all have a time, or an id, or none has."""
     units: Sequence[str | int]
@@ -74,7 +74,10 @@ class EventColumns:
         moments = [event.time for event in events.values()]
         return cls(
             np.fromiter(events, np.int64),
-            [Form(variant, names, dict(levels) or None) for variant, names, levels, _ in distinct],
+            [
+                EventForm(variant, names, dict(levels) or None)
+                for variant, names, levels, _ in distinct
+            ],
             form,
             [event.unit for event in events.values()],
             [event.id for event in events.values()],
@@ -103,7 +106,7 @@ class EventColumns:
             zip(roles.get("variant", nothing), held, *segments.values(), strict=True)
         )
         forms = [
-            Form(
+            EventForm(
                 variant,
                 tuple(compress(values, has)),
                 {k: level for k, level in zip(segments, levels, strict=True) if level is not None}

@@ -14,7 +14,7 @@ from sqlalchemy import Column, Connection, Integer, LargeBinary, Table, Text
 
 from peekproof.store import driver
 
-Cells = tuple[Any, ...]
+Parameters = tuple[Any, ...]
 _CellsByColumn = Mapping[str, Sequence[Any]]
 
 _SQLITE_ROWS = 500
@@ -28,12 +28,12 @@ class Writes:
     def __init__(self, connection: Connection) -> None:
         self.on_sqlite = connection.dialect.name == "sqlite"
         self._connection = connection
-        self._statements: list[tuple[str, Cells]] = []
+        self._statements: list[tuple[str, Parameters]] = []
 
-    def add(self, statement: str, parameters: Cells) -> None:
+    def add(self, statement: str, parameters: Parameters) -> None:
         self._statements.append((statement, parameters))
 
-    def insert(self, table: Table, rows: Sequence[Cells], *, replace: bool = False) -> None:
+    def insert(self, table: Table, rows: Sequence[Parameters], *, replace: bool = False) -> None:
         """Takes rows that hold every column in order. With `replace`, they may exist already."""
         if rows:
             columns = dict(zip(table.columns.keys(), zip(*rows, strict=True), strict=True))

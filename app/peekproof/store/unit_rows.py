@@ -8,7 +8,7 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from peekproof.store.bulk import Cells, Writes
+from peekproof.store.bulk import Parameters, Writes
 from peekproof.store.tables import first_unit_id, units
 from peekproof.store.unit_values import set_apart
 from peekproof.units.ledger import Ledger
@@ -69,7 +69,7 @@ def _deadlines(ledger: Ledger, found: Iterable[Unit]) -> list[Deadlines]:
 
 def _run(
     first_id: int, experiment: int, keys: list[bytes], found: list[Unit], times: list[Deadlines]
-) -> tuple[str, Cells]:
+) -> tuple[str, Parameters]:
     states = list(map(_encode, found))
     sizes = np.fromiter(map(len, states), np.int64, len(states))
     # One number for a state's start and length spares SQLite from parsing a list for each.

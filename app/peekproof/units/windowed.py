@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterable, Sequence
 
 from peekproof.design.alarm import sketch_stride
-from peekproof.design.metric_types import Notes
+from peekproof.design.metric_types import Workings
 from peekproof.units import history
 from peekproof.units.effects import Count
 from peekproof.units.horizons import note_value
@@ -29,7 +29,7 @@ class WindowedLedger(IndependentLedger):
         super().__init__(layout, head, units, now)
         # By unit and metric. Without them a unit's every event would add up all of its values.
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
-        self._notes: Notes = defaultdict(dict)
+        self._workings: Workings = defaultdict(dict)
         self._moving = False
         self._first_followed = 0
         """The first `turn` whose unit is in the sums."""
@@ -132,7 +132,7 @@ class WindowedLedger(IndependentLedger):
                 accrual = self.layout.recipes[metric].accrual
                 if (before := by_metric.get(metric)) is None:
                     before = by_metric[metric] = accrual.totals(unit)
-                after = accrual.added(before, unit, position, age, amount, self._notes)
+                after = accrual.added(before, unit, position, age, amount, self._workings)
                 if after != before:
                     self._change(unit, metric, before, _OUT)
                     self._change(unit, metric, after, _IN)
@@ -181,8 +181,8 @@ class WindowedLedger(IndependentLedger):
                     metrics = layout.windowed
                 if is_outside(layout.values[position], unit, time):
                     head.outside += sign
-            if unit.number in self._notes:
-                del self._notes[unit.number]
+            if unit.number in self._workings:
+                del self._workings[unit.number]
             known = self._totals.get(unit.number) if unit.totals is None else unit.totals
         if unit.turn < self._first_followed:
             return

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from math import inf
 
-Bounds = tuple[float, float]
+Ends = tuple[float, float]
 
 
 @dataclass(frozen=True)
@@ -14,7 +14,7 @@ class Finding:
     estimate: float
     statistic: float | None
     p_value: float | None
-    interval: Callable[[float], Bounds]
+    interval: Callable[[float], Ends]
     degrees_of_freedom: float | None = None
     exact: bool = False
     obstacle: str | None = None
@@ -29,7 +29,7 @@ def identical() -> Finding:
     return unbounded(0.0, 1.0, "the scores are identical, so their difference has zero variance")
 
 
-def crossing(excess: Callable[[float], float], at_zero: float, span: Bounds, scale: float) -> float:
+def crossing(excess: Callable[[float], float], at_zero: float, span: Ends, scale: float) -> float:
     """Where a rising function reaches zero within `span`, to a billionth of `scale`.
 
     `at_zero` stands for `excess(0)` and comes from the p-value itself, so that rounding cannot

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from peekproof.stats.arrays import Floats
-from peekproof.stats.classical.finding import Bounds, Finding
+from peekproof.stats.classical.finding import Ends, Finding
 from peekproof.stats.classical.rounding import NOISE
 
 
@@ -59,7 +59,7 @@ def nemenyi(rank_gap: float, entries: int, rows: int) -> Finding:
     """
     from scipy.stats import studentized_range  # Slow to load, and seldom needed.
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         reach = critical_difference(entries, rows, alpha)
         return rank_gap - reach, rank_gap + reach
 

@@ -6,7 +6,7 @@ import numpy as np
 from scipy import special
 
 from peekproof.stats.arrays import Floats, Ints
-from peekproof.stats.classical.finding import Bounds, Finding, identical, unbounded
+from peekproof.stats.classical.finding import Ends, Finding, identical, unbounded
 from peekproof.stats.classical.rounding import NOISE, differences, mean, mean_difference, variance
 from peekproof.stats.worst_case import worst_case_lower, worst_case_z
 
@@ -50,7 +50,7 @@ def worst_case_test(control: Floats, treatment: Floats, reach: float) -> Finding
     spread = float(np.square(gaps - estimate).sum())
     z = float(worst_case_z(gaps.sum(), np.square(gaps).sum(), reach))
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         critical = -float(special.ndtri(alpha / 2))
         lower = worst_case_lower(len(gaps), estimate, spread, reach, critical)
         return lower, -worst_case_lower(len(gaps), -estimate, spread, reach, critical)
@@ -89,7 +89,7 @@ def _without_variance(estimate: float) -> Finding:
 
 
 def _student(estimate: float, error: float, freedom: float) -> Finding:
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         reach = -float(special.stdtrit(freedom, alpha / 2)) * error
         return estimate - reach, estimate + reach
 

@@ -13,7 +13,7 @@ from math import ceil, comb, inf
 import numpy as np
 
 from peekproof.stats.arrays import Floats
-from peekproof.stats.classical.finding import Bounds, Finding, identical
+from peekproof.stats.classical.finding import Ends, Finding, identical
 from peekproof.stats.classical.rates import Rate, over_all_rows
 from peekproof.stats.classical.rounding import NOISE, differences, mean, mean_difference
 
@@ -114,7 +114,7 @@ def _finding(estimate: float, moved: Floats, exact: bool, noise: float) -> Findi
     # An arrangement that moves nothing ties with the data at every shift.
     total, unmoved = len(moved), len(moved) - len(tips)
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         rejected = int(np.count_nonzero(2 * np.arange(unmoved, total) / total < alpha))
         return (float(tips[rejected - 1]), float(tips[-rejected])) if rejected else (-inf, inf)
 

@@ -9,7 +9,7 @@ import numpy as np
 from scipy import special
 
 from peekproof.stats.arrays import Floats
-from peekproof.stats.classical.finding import Bounds, Finding, crossing
+from peekproof.stats.classical.finding import Ends, Finding, crossing
 
 # Expectations are taken on a grid of normal scores, which reaches far into both tails.
 _SCORES = np.linspace(-7, 7, 281)
@@ -150,7 +150,7 @@ def over_all_rows(finding: Finding, differing: Rate) -> Finding:
     if differing.successes == differing.n:
         return finding
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         level = np.array(alpha / 2)
         least = float(_low_rates(differing, level))
         most = 1 - float(_low_rates(Rate(differing.n - differing.successes, differing.n), level))

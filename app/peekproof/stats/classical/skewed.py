@@ -11,7 +11,7 @@ from scipy import special
 
 from peekproof.stats import means
 from peekproof.stats.arrays import Floats
-from peekproof.stats.classical.finding import Bounds, Finding
+from peekproof.stats.classical.finding import Ends, Finding
 from peekproof.stats.classical.means import paired_t, welch_t
 from peekproof.stats.classical.rates import Rate, over_all_rows
 from peekproof.stats.classical.rounding import differences
@@ -54,7 +54,7 @@ def _corrected(plain: Finding, estimate: Estimate, scale: float) -> Finding:
     evidence = Studentized(estimate, min_units=2)
     z = float(evidence.z()[0])
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         reach = -float(special.ndtri(alpha / 2))
         return scale * evidence.difference_at(0, reach), scale * evidence.difference_at(0, -reach)
 

@@ -8,7 +8,7 @@ import numpy as np
 from scipy import special
 
 from peekproof.stats.arrays import Floats
-from peekproof.stats.classical.finding import Bounds, Finding, crossing, identical
+from peekproof.stats.classical.finding import Ends, Finding, crossing, identical
 from peekproof.stats.classical.rates import Rate, over_all_rows
 from peekproof.stats.classical.rounding import differences
 
@@ -37,7 +37,7 @@ def _signed_rank(gaps: Floats) -> Finding:
     exact = len(gaps) <= MAX_EXACT
     null = _exact_null if exact else _normal_null
 
-    def interval(alpha: float) -> Bounds:
+    def interval(alpha: float) -> Ends:
         position = null(ranks).critical_sum(alpha)
         if position <= 0:
             return -inf, inf
