@@ -241,18 +241,50 @@ def test_the_span_of_a_win_is_not_that_of_another_treatments_harm(register):
     assert "not a whole week" not in status["summary"]
 
 
-def test_a_guardrail_that_only_the_treatment_misnames_is_questioned(register):
-    rig = register(PURCHASE, CRASH | {"window": "P1D"}, min_duration="none")
+def misnamed_in_green(register, *metrics, **fields):
+    rig = register(*metrics, min_duration="none", **fields)
     rig.clock.set(days=1)
     events = timed(units(**GAIN))
     for event in events[:100]:
         event["values"]["crash" if event["variant"] == "control" else "crashed"] = 1
     rig.send(events)
     rig.advance(days=3)
+    return rig, next(event["unit"] for event in events if event["variant"] == "green")
+
+
+def test_a_stored_guardrail_that_only_the_treatment_misnames_is_questioned(register):
+    rig, _ = misnamed_in_green(register, PURCHASE, CRASH | {"window": "P1D"}, version=3)
     detail = next(c["detail"] for c in rig.status["health"] if c["check"] == "missing_outcomes")
     assert "No value named 'crash' has come for green, though control has had 50" in detail
     assert "Events carry 'crashed'" in detail
     assert advice(rig.status).startswith("Look into the health warning")
+
+
+FEWER_CRASHES = {"key": "crash", "type": "binary", "direction": "decrease", "window": "P1D"}
+
+
+@pytest.mark.parametrize(
+    ("metrics", "fields"),
+    [
+        ([PURCHASE, CRASH | {"window": "P1D"}], {"sample_size": 1000}),
+        ([FEWER_CRASHES, PURCHASE], {"sample_size": 1000}),
+        ([FEWER_CRASHES, PURCHASE], {"sample_size": 500, "method": {"type": "fixed"}}),
+    ],
+)
+def test_a_treatment_that_has_never_had_a_value_wins_only_once_a_zero_has_come(
+    register, metrics, fields
+):
+    rig, green = misnamed_in_green(register, *metrics, **fields)
+    status = rig.status
+    crash = next(result for result in status["results"] if result["metric"] == "crash")
+    assert (status["verdict"], crash["verdict"], crash["p_value"]) == ("continue", "continue", None)
+    detail = next(c["detail"] for c in status["health"] if c["check"] == "missing_outcomes")
+    assert "No value named 'crash' has come for green" in detail
+    assert "Events carry 'crashed'" in detail
+
+    rig.send([{"unit": green, "values": {"crash": 0}, "time": at(days=3)}])
+    rig.advance(days=4)
+    assert rig.status["winner"] == verify(rig.export()).winner == "green"
 
 
 @pytest.mark.parametrize(

@@ -172,6 +172,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether the long tails of two small arms are not trusted to cancel."""
         return self.version >= 4
 
+    @property
+    def doubts_silence(self) -> bool:
+        """Whether, where less is better, a treatment must have had a value to be found good."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

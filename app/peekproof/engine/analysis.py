@@ -62,7 +62,9 @@ class Analysis:
         self.health = _HEALTH[registration.kind](registration, rule, self._saved)
         self._width = len(registration.variants)
         self._load_monitor = partial(Monitor, registration, rule, history=history)
+        self._unsent: dict[tuple[int, int], str] = {}
         self._inform()
+        self._note_unsent()
 
     def dump(self) -> bytes:
         self._saved.monitor = self.monitor.dump()
@@ -99,6 +101,7 @@ class Analysis:
             self.health.gate(cells, feed)
             if any(map(_is_news, cells)):
                 self._inform()
+            self._note_unsent()
             history += self.monitor.observe(feed)
             if horizons:
                 history += self.monitor.advance(horizons, feed)
@@ -108,6 +111,11 @@ class Analysis:
         self.monitor.inform(self.health.mended, self.health.unheard)
         self.monitor.allow_for(self._saved.leeways)
         self.health.withdrawn = left_behind(self.monitor.pauses, self._width)
+
+    def _note_unsent(self) -> None:
+        if (unsent := self.health.unsent) != self._unsent:
+            self._unsent = unsent
+            self.monitor.miss(unsent)
 
     def _stands_alone(self, effects: Effects) -> bool:
         ends = Count.SETTLED in effects.marks or Count.WAIT_LIFTED in effects.marks

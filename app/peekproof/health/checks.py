@@ -80,6 +80,11 @@ class Health:
             if Count.HEARD.of(self._layout.named[name].position) not in self.state.tally
         }
 
+    @property
+    def unsent(self) -> dict[tuple[int, int], str]:
+        """By metric and treatment, any windowed value whose absence holds that result back."""
+        return {}
+
     def rewind(self, exposed: list[int]) -> None:
         """Goes back to earlier totals."""
         self.state.tally[Count.EXPOSED] = exposed

@@ -157,8 +157,7 @@ class IndependentHealth(EventHealth):
                 + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
                 + "Send it under that name; if nothing has happened yet, one 0 shows that.",
             )
-        if not context.blind:
-            yield from self._one_sided_values(head)
+        yield from self._one_sided_values(head, context)
         if moved := sum(self.count(Count.MOVED_AFTER_STOP)):
             yield warning(
                 "variant_conflicts",
@@ -175,19 +174,44 @@ class IndependentHealth(EventHealth):
                 "with the time at which it was measured.",
             )
 
-    def _one_sided_values(self, head: Head) -> Iterator[Symptom]:
-        """Where less is better, a treatment that never sends a value looks perfect."""
-        exposed, variants = self.count(Count.EXPOSED), self._registration.variants
-        metrics = self._registration.metrics
-        for metric, name in ((m, name) for m in metrics for name in m.steps or m.outcomes[:1]):
-            sent, miss = self.count(Count.WINDOWED_VALUES.of(name)), head.near_misses.get(name)
-            for at in range(1, self._width if metric.sign < 0 and sent[0] else 0):
-                due = sent[0] * exposed[at] >= self._rule.health.few * max(exposed[0], 1)
-                yield warning(
-                    "missing_outcomes",
-                    due and not sent[at],
-                    f"No value named {name!r} has come for {variants[at]}, though {variants[0]} "
-                    f"has had {sent[0]:,}, so {metric.key} may only look good. "
-                    + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
-                    + "If it really never happens there, send one 0 for a unit of it.",
-                )
+    @property
+    def unsent(self) -> dict[tuple[int, int], str]:
+        """An absolute margin can be met where hardly anything happens in either variant."""
+        if not self._rule.doubts_silence:
+            return {}
+        return {
+            (position, at): name
+            for position, at, name, due in self._silences()
+            if due or not ((m := self._registration.metrics[position].margin) and m.absolute)
+        }
+
+    def _silences(self) -> Iterator[tuple[int, int, str, bool]]:
+        """Where less is better, a treatment that never sends a value looks perfect.
+
+        Gives each such metric, treatment and value, and whether the control predicts many.
+        """
+        exposed, few = self.count(Count.EXPOSED), self._rule.health.few
+        for position, metric in enumerate(self._registration.metrics):
+            for name in metric.steps or metric.outcomes[:1] if metric.sign < 0 else ():
+                sent = self.count(Count.WINDOWED_VALUES.of(name))
+                for at in range(1, self._width):
+                    if sent[0] and not sent[at]:
+                        yield position, at, name, sent[0] * exposed[at] >= few * max(exposed[0], 1)
+
+    def _one_sided_values(self, head: Head, context: Context) -> Iterator[Symptom]:
+        variants, unsent = self._registration.variants, self.unsent
+        for position, at, name, due in self._silences():
+            held, miss = (position, at) in unsent, head.near_misses.get(name)
+            # Once the sample is in, what holds back the last look must be named, blind or not.
+            ended = sum(context.staged.get(Count.REPORTED.of(position), [0]))
+            sent = self.count(Count.WINDOWED_VALUES.of(name))[0]
+            yield warning(
+                "missing_outcomes",
+                (due and not context.blind) or (held and ended >= self._rule.sample_size),
+                f"No value named {name!r} has come for {variants[at]}, "
+                + ("" if context.blind else f"though {variants[0]} has had {sent:,}, ")
+                + f"so {self._registration.metrics[position].key} "
+                + ("has no result for it. " if held else "may only look good. ")
+                + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
+                + "If it really never happens there, send one 0 for a unit of it.",
+            )

@@ -32,6 +32,8 @@ class Contrast:
     """False while an earlier release's log must give what it gave then."""
     unheard: str | None = None
     """A windowed value of its that has never come, so that its zeros may mean nothing."""
+    unsent: str | None = None
+    """One that has come for the control, but never for this treatment, where less is better."""
     leeway: Leeway | None = None
 
     @property

@@ -130,6 +130,8 @@ class Monitor:
             for position, series in list(behind.items()):
                 there = (stop := series.next_stop(horizons[position])) == horizons[position]
                 due[position] = series.pass_to(stop, step.ending and there)
+                if len(due[position]):
+                    series.note_silences()
                 if there:
                     del behind[position]
             at = np.unique(np.concatenate(list(due.values())))
@@ -143,6 +145,11 @@ class Monitor:
         """Sets those fields of each `Contrast`. `unheard` is by the metrics' positions."""
         for position, series in enumerate(self._series):
             series.inform(mended=mended, unheard=unheard.get(position))
+
+    def miss(self, unsent: Mapping[tuple[int, int], str]) -> None:
+        """Sets `Contrast.unsent`, by the metrics' positions and the treatments."""
+        for position, series in enumerate(self._series):
+            series.miss({at: name for (own, at), name in unsent.items() if own == position})
 
     def allow_for(self, leeways: Leeways) -> None:
         """At all later looks."""
@@ -185,10 +192,9 @@ class Monitor:
         permitted = feed.permitted
         # One look at a single comparison would end the blindness of the others.
         for course, series in zip(leading, self._primaries, strict=True) if self.blind else ():
-            for fraction, short in ((course.fractions[i], course.short[i]) for i in series.awaited):
-                permitted = permitted & (
-                    due_fraction(self._rule, fraction, short, feed.lifted) >= 1
-                )
+            for at in series.awaited:
+                own = series.state.schedules[at], course.fractions[at], course.short[at]
+                permitted = permitted & (due_fraction(self._rule, *own, feed.lifted) >= 1)
         analysed = np.maximum.accumulate(np.min([course.analysed for course in leading], axis=0))
         steps, marks = np.flatnonzero(permitted), self._checkpoint_steps(analysed)
         checkpoints = [self._checkpoint(int(analysed[mark]), int(feed.at[mark])) for mark in marks]

@@ -189,9 +189,11 @@ class Run:
             return
         self._done = end
         step = self._steps[end - 1]
-        standing.seen = float(
-            sum(sample.moments.n[sample.column[step]] for sample in self._running)
-        )
+        # Once a silence ends, the same units need another look.
+        if not self._contrast.schedule.silent:
+            standing.seen = float(
+                sum(sample.moments.n[sample.column[step]] for sample in self._running)
+            )
         fraction = float(self._fraction[looks].max())
         if self._positions[end - 1] + 1 < self._table.over_from or not self._contrast.over:
             fraction = min(fraction, _BEFORE_THE_END)

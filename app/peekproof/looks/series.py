@@ -108,6 +108,17 @@ class Series:
             for contrast in contrasts:
                 contrast.mended, contrast.unheard = mended, unheard
 
+    def miss(self, unsent: Mapping[int, str]) -> None:
+        """By treatment. Its segments share it."""
+        for contrasts in self._contrasts:
+            for treatment, contrast in enumerate(contrasts, 1):
+                contrast.unsent = unsent.get(treatment)
+
+    def note_silences(self) -> None:
+        """For looks at new figures. Older ones stay held, as they may lack what has come since."""
+        for contrast in self.overall:
+            contrast.schedule.silent = bool(contrast.unsent)
+
     def allow_for(self, leeways: Mapping[int, Leeway]) -> None:
         """By treatment. Its segments share it."""
         for contrasts in self._contrasts:

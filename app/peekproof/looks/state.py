@@ -84,6 +84,8 @@ class Schedule(Struct, array_like=True):
 
     taken: tuple[float, ...] = ()
     watched: float = 0.0
+    silent: bool = False
+    """Whether the treatment had a `Contrast.unsent` value when the latest figures were made."""
 
 
 class StoredCohorts(Struct, array_like=True):

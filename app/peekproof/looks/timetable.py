@@ -22,7 +22,7 @@ class Timetable(NamedTuple):
     """The first position that is past the final look."""
     before: Schedule
     held: Bools
-    """Where `min_duration` lets a look declare nothing but harm."""
+    """Where `min_duration` or a silence lets a look declare nothing but harm."""
     lifts: bool
     """Whether its one step may have ended that wait."""
     bias: Floats | None
@@ -51,14 +51,18 @@ class Timetable(NamedTuple):
         return critical if self.bias is None else critical + self.bias[positions]
 
 
-def due_fraction(rule: Rule, fraction: Floats, short: Bools, lifted: bool) -> Floats:
-    """The fraction for the schedule, which stops before the final look while the span is `short`.
+def due_fraction(
+    rule: Rule, schedule: Schedule, fraction: Floats, short: Bools, lifted: bool
+) -> Floats:
+    """The fraction for the schedule, which stops before the final look while the span is `short`,
+    or the treatment silent.
 
     Lifting the wait does not bring that look, since someone who saw the data chose the moment.
     """
-    if (rule.blind and lifted) or not short.any():
+    waits = (short & (not (rule.blind and lifted))) | schedule.silent
+    if not waits.any():
         return fraction
-    return np.where(short, np.minimum(fraction, (0, *rule.looks)[-2]), fraction)
+    return np.where(waits, np.minimum(fraction, (0, *rule.looks)[-2]), fraction)
 
 
 def timetable(
@@ -67,7 +71,7 @@ def timetable(
     """Find the scheduled looks that fall due at `steps`, and move `schedule` past them."""
     before = Schedule(schedule.taken, schedule.watched)
     scheduled: dict[int, Look] = {}
-    position, reached = -1, due_fraction(rule, fraction, short, feed.lifted)
+    position, reached = -1, due_fraction(rule, schedule, fraction, short, feed.lifted)
     while (due := rule.next_look(schedule.taken)) is not None:
         if not len(steps) or reached.max() < due:
             position = len(steps)
@@ -81,7 +85,8 @@ def timetable(
         schedule.taken, schedule.watched = (*schedule.taken, look.fraction), look.fraction
     if rule.continuous and len(steps):
         schedule.watched = max(schedule.watched, float(fraction.max()))
-    held, lifts = short & (not feed.lifted), feed.lifted and feed.ending and len(steps) > 0
+    held = (short & (not feed.lifted)) | schedule.silent
+    lifts = feed.lifted and feed.ending and len(steps) > 0
     fraction = fraction if rule.continuous else reached
     bias = None if feed.bias is None else feed.bias[steps]
     return Timetable(steps, fraction, scheduled, position + 1, before, held, lifts, bias)
