@@ -182,10 +182,10 @@ def test_a_pair_is_analysed_when_every_variant_has_scored_it(api):
 
     live.send(scores("control", [0] * 60))
     assert (live.result["control"]["n"], live.status["verdict"]) == (0, "invalid")
-    live.send(scores("green", around(2, 60))[::-1])
+    live.send(scores("green", around(80, 60))[::-1])
     status, result = live.status, live.result
     assert (status["verdict"], status["progress"], health(status)) == ("better", 0.6, {})
-    assert result["difference"]["estimate"] == pytest.approx(2)
+    assert result["difference"]["estimate"] == pytest.approx(80)
     assert counts(live.send(scores("control", [0, 1]))) == {"duplicates": 1, "conflicts": 1}
     assert counts(live.send({"unit": 0, "values": {"revenue": 1}}, 422)) == {"rejected": 1}
 
