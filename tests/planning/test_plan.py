@@ -140,6 +140,32 @@ def test_revenue_is_planned_with_its_skew_and_a_spread_that_grows_with_it():
     assert size([10, 90]) > 1.3 * size([10, 90], **signed)
 
 
+@pytest.mark.parametrize(("gain", "cap"), [(1.1, None), (10, None), (30, [0, None])])
+def test_revenue_that_is_to_more_than_double_is_planned_alike_in_either_form(gain, cap):
+    absolute, relative = (
+        plan_of(mean(baseline=1, sd=14, cap=cap, mde={form: gain}))
+        for form in ("absolute", "relative")
+    )
+    assert absolute.sample_size == pytest.approx(relative.sample_size, rel=1e-3)
+    assert any("can be negative" in warning for warning in absolute.warnings) == (cap is None)
+
+
+@pytest.mark.parametrize(
+    "fields", [{"baseline": 0.001}, {"baseline": 0.1, "direction": "decrease"}]
+)
+def test_a_mean_that_must_be_signed_is_not_planned_as_revenue(fields):
+    near, zero = (
+        plan_of(mean(sd=1, mde={"absolute": 0.2}, **own)) for own in (fields, {"baseline": 0})
+    )
+    assert near.sample_size == zero.sample_size
+
+
+def test_more_units_never_find_less_of_revenue():
+    plans = [plan_of(mean(baseline=1, sd=14), sample_size=n) for n in (500, 3000, 10_000, 50_000)]
+    least = [plan.mde.absolute if plan.mde else float("inf") for plan in plans]
+    assert least == sorted(least, reverse=True)
+
+
 def test_a_ratio_is_planned_as_a_mean():
     ratio = mean(type="ratio", numerator="revenue", denominator="orders")
     assert plan_of(ratio).sample_size == plan_of(mean()).sample_size

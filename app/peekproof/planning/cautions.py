@@ -7,13 +7,15 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Bayesian
 from peekproof.planning.forecast import LEAST_PER_VARIANT, MAX_SAMPLE, Forecast
 from peekproof.planning.models import PlanRequest
-from peekproof.planning.signal import missing
+from peekproof.planning.signal import Signal, missing
 from peekproof.timing import DAY
 
 # Below this many of its rarer outcome in a variant, a rate's power is only roughly known.
 _FEW_EVENTS = 10
 # A shortfall in power this small is lost in the rounding of a percentage.
 _SLACK = 0.005
+# In standard errors, about.
+_DETECTABLE = 3
 
 
 def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | None) -> list[str]:
@@ -70,6 +72,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                 f"The guardrail {metric.key!r} guards nothing: from its `baseline`, no treatment "
                 "can do as much harm as its `margin`. Narrow it."
             )
+        if _may_be_signed(signal, units):
+            found.append(
+                f"{metric.key!r} is planned as skewed and never negative, like revenue, which "
+                'takes many units. If it can be negative, give a floor: "cap": [-1000, null].'
+            )
         if metric.mde and (share := metric.mde.relative or 0) > 1:
             found.append(
                 f"{metric.key!r}: a relative mde of {share:g} is a gain of {share:.0%}, and a "
@@ -85,6 +92,13 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
                     "times, so the power is a rough figure."
                 )
     return found
+
+
+def _may_be_signed(signal: Signal, units: int) -> bool:
+    """An absolute effect above the baseline is as usual for a mean that lies near 0 by chance."""
+    metric, effect = signal.metric, signal.metric.mde or signal.metric.margin
+    size = (effect.absolute or 0) if effect else _DETECTABLE * signal.se(units)
+    return signal.skewed and metric.limits[0] < 0 and size > (metric.baseline or 0)
 
 
 def _lacks_its_scale(metric: Metric) -> bool:

@@ -30,6 +30,8 @@ _RAGGEDNESS, _USUAL_Z = 0.55, 3
 # A skewed amount's skewness over its coefficient of variation. A fixed price has 1, and log-normal
 # orders with a σ of 1 or 1.2 have 2.7 or 4.2, of which a sample shows less.
 _SKEWNESS = 3.0
+# A mean that is to rise by more times its baseline than this is taken to be a signed one near 0.
+_LARGEST_RISE = 10
 
 
 def missing(metric: Metric) -> list[str]:
@@ -42,13 +44,17 @@ def missing(metric: Metric) -> list[str]:
 
 
 def _looks_skewed(metric: Metric, design: Design) -> bool:
-    """Like revenue: mostly near zero, never below, and expected to move by a share of itself."""
+    """Like revenue: mostly near zero, and never below."""
     baseline, sd, effect = metric.baseline or 0, metric.sd or 0, metric.mde or metric.margin
     if not sd > 2 * baseline > 0 or -inf < metric.limits[0] < 0:
         return False
+    if metric.limits[0] >= 0:
+        return True
+    rises = (metric.sign > 0) != bool(metric.margin)
+    room = baseline * (_LARGEST_RISE if rises else 1)
     if effect:
-        return (effect.absolute or 0) <= baseline
-    return _USUAL_Z * sd <= baseline * sqrt((design.sample_size or 0) * min(design.shares))
+        return (effect.absolute or 0) <= room
+    return _USUAL_Z * sd <= room * sqrt((design.sample_size or 0) * min(design.shares))
 
 
 @dataclass(frozen=True)
@@ -101,6 +107,11 @@ class Signal:
         if not self.metric.is_binary:
             return inf
         return 1 - self._baseline if self.metric.sign > 0 else self._baseline
+
+    @property
+    def skewed(self) -> bool:
+        """Whether it is planned as revenue is."""
+        return isinstance(self, _SkewedSignal)
 
     def se(self, units: float, gain: float = 0.0) -> float:
         """The standard error of the difference."""
