@@ -8,6 +8,7 @@ import pytest
 from peekproof.integrations.warehouse.finality import leaves_out_recent_units
 
 ROWS = "SELECT unit, variant, purchase FROM units"
+WEEK = "ordered_at < exposed_at + INTERVAL '7 days'"
 
 
 @pytest.mark.parametrize(
@@ -17,6 +18,12 @@ ROWS = "SELECT unit, variant, purchase FROM units"
         ("DATE(exposed_at) <= CURRENT_DATE - 8", True),
         ("exposed_at < DATEADD(day, -8, GETDATE())", True),
         ("exposed_at + INTERVAL '7 days' < now()", True),
+        ("exposed_at < TIMESTAMP_SUB(CURRENT_TIMESTAMP(), INTERVAL 192 HOUR)", True),
+        ("exposed_at < CURRENT_DATE - 1", False),
+        ("exposed_at < now() - INTERVAL '12 hours'", False),
+        ("exposed_at < now() - INTERVAL '8 days' OR total > 0", False),
+        ("total > 0 OR exposed_at < now() - INTERVAL '8 days'", False),
+        ("CASE WHEN exposed_at < now() - INTERVAL '8 days' THEN 1 ELSE 2 END > 0", False),
         ("exposed_at < now()", False),
         ("exposed_at < now() AND total - refund > 0", False),
         ("exposed_at > now() - INTERVAL '30 days'", False),
@@ -26,7 +33,23 @@ ROWS = "SELECT unit, variant, purchase FROM units"
     ],
 )
 def test_a_query_may_leave_out_the_recent_units_itself(condition, final):
-    assert leaves_out_recent_units(f"{ROWS} WHERE {condition}") == final
+    assert leaves_out_recent_units(f"{ROWS} JOIN orders ON {WEEK} WHERE {condition}") == final
+
+
+@pytest.mark.parametrize(
+    ("window", "final"),
+    [
+        ("ordered_at BETWEEN e.exposed_at AND DATE_ADD(e.exposed_at, INTERVAL 1 WEEK)", True),
+        ("ordered_at < DATEADD(day, 7, e.exposed_at)", True),
+        ("ordered_at < datetime(e.exposed_at, '+7 days')", True),
+        (f"{WEEK} AND refunded_at < exposed_at + INTERVAL '30 days'", False),
+        ("ordered_at < exposed_at + trial_length", False),
+        ("ordered_at >= exposed_at", False),
+    ],
+)
+def test_its_windows_must_be_seen_to_end_within_that_wait(window, final):
+    sql = f"{ROWS} JOIN orders ON {window} WHERE exposed_at < now() - INTERVAL '8 days'"
+    assert leaves_out_recent_units(sql) == final
 
 
 def test_any_other_needs_a_window(server, key, tmp_path):
@@ -44,4 +67,5 @@ def test_any_other_needs_a_window(server, key, tmp_path):
 
     assert "--window none" in sync(ROWS).stderr
     assert server.client.get(f"/v1/experiments/{key}/status").json()["units"] == {"a": 0, "b": 0}
-    assert "40 units" in sync(f"{ROWS} WHERE exposed_at < date('now', '-8 days')").stdout
+    final = "exposed_at < date(exposed_at, '+7 days') AND exposed_at < date('now', '-8 days')"
+    assert "40 units" in sync(f"{ROWS} WHERE {final}").stdout
