@@ -57,10 +57,15 @@ class FanOut:
         self._fates[index] = max(fate, self._fates[index] or fate)
 
     def share(
-        self, index: int, person: bytes, outcome: SharedOutcome, subscribers: Subscribers
+        self,
+        index: int,
+        person: bytes,
+        outcome: SharedOutcome,
+        subscribers: Subscribers,
+        visitor: str | int | None = None,
     ) -> None:
         """Holds an outcome for `send`."""
-        self._outcomes.append((index, Sent(person, outcome, subscribers)))
+        self._outcomes.append((index, Sent(person, outcome, subscribers, visitor)))
 
     async def send(
         self, ingestion: Ingestion, size: int, addressed: Iterable[Addressed] = ()

@@ -20,6 +20,7 @@ from peekproof.store.bulk import Writes
 from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.history import precedes
+from peekproof.units.intake import unit_key
 from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, KeyedEntries, Ledger
 from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.merges import count_passed
@@ -48,6 +49,8 @@ class Sent:
     person: bytes
     outcome: SharedOutcome
     subscribers: Subscribers
+    visitor: str | int | None = None
+    """A second id that came with it."""
     identity: int = 0
     wanted: bool = False
     """Whether a running experiment accepts it or it is history, so that it is worth storing."""
@@ -55,6 +58,10 @@ class Sent:
     @property
     def family(self) -> tuple[bytes, int]:
         return self.person, family_of(self.identity)
+
+    def names(self, key: bytes) -> bool:
+        """Whether it would have reached that unit with no sign-in."""
+        return key == self.person or (self.visitor is not None and key == unit_key(self.visitor))
 
 
 @dataclass(slots=True)
@@ -85,7 +92,7 @@ class _Delivery:
     report: Report
     at: int
     passed: bool = False
-    """Whether it came under another of the person's ids."""
+    """Whether it came only under another of the person's ids."""
 
 
 class Sharing:
@@ -190,7 +197,7 @@ class Sharing:
                     entry = passed_on(experiment.layout, entry, unit)
                 # A running experiment was told of its rejections when the outcome was checked.
                 if entry and not (isinstance(entry, str) and id in subscribers.running):
-                    delivery = _Delivery(key, unit.number, entry, report, at, key != sent.person)
+                    delivery = _Delivery(key, unit.number, entry, report, at, not sent.names(key))
                     self._deliveries[experiment].append(delivery)
                     unreached -= id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.

@@ -72,7 +72,7 @@ def share_out(
             person = unit_key(event.unit)
             id = None if event.id is None else event_id(person, event.id)
             outcome = SharedOutcome(_amounts(subscriptions, message), event.time, id, message.event)
-            request.share(index, person, outcome, subscribers)
+            request.share(index, person, outcome, subscribers, message.anonymous_id)
 
 
 def _viewed(subscriptions: Subscriptions, message: Message) -> Experiment | None:
