@@ -11,7 +11,7 @@ from peekproof.audit.verify import verify
 from peekproof.store import tables
 from peekproof.units.intake import event_id, unit_key
 from peekproof.units.records import EVENT_IDS
-from tests.live import Live, counts, plan, serving
+from tests.live import Live, at, counts, on_sqlite, plan, serving
 from tests.service.test_aliases import exposure
 from tests.service.test_sharing import DAILY, order, rows
 
@@ -109,3 +109,24 @@ def test_python_takes_aliases_too():
     test.settle()
     assert test.status.units == {"control": 0, "green": 1}
     assert test.status.results[0].treatment.observed.mean == 5
+
+
+@on_sqlite
+@pytest.mark.parametrize(("device", "verdict"), [("site", "better"), ("app", "inconclusive")])
+def test_a_call_that_names_the_exposed_visitor_owes_nothing_to_a_sign_in(api, key, device, verdict):
+    """Half of the users order, and green signs in ten visitors to the control's four."""
+    metric = {"key": "bought", "type": "binary", "window": "P1D", "track": {"event": key}}
+    live, batch = Live(api, metric, min_duration="none", sample_size=240), []
+    for n in range(240):
+        ids = {"userId": f"{key}-{n}", "anonymousId": f"{key}-site-{n}"}
+        viewed = {"experiment_id": live.key, "variation_id": n % 2}
+        seen = {"event": "Experiment Viewed", "properties": viewed, "timestamp": at(days=1)}
+        batch.append(seen | {"anonymousId": ids["anonymousId"]})
+        if n % 2 or n // 2 % 10 < 4:
+            batch.append(ids | {"type": "identify"})
+            bought = {"event": key, "anonymousId": f"{key}-{device}-{n}", "timestamp": at(hours=25)}
+            batch += [ids | bought] * (n // 20 % 2)
+    assert api.post("/v1/batch", json={"batch": batch}).json()["rejected"] == 0
+    live.post("/settle", {"through": at(days=3)})
+    assert live.status["verdict"] == verdict
+    assert live.status["results"][0]["widened_by_aliases"] == (device == "app")

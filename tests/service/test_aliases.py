@@ -253,6 +253,9 @@ def test_signing_more_in_wins_only_by_more_than_it_could_reveal(
     assert rig.status["verdict"] == ("better" if wins else "inconclusive")
     assert (result["difference"]["lower"] > 0, result["p_value"] < 0.05) == (wins, wins)
     assert result["units_to_settle"] is None
+    if not wins:
+        assert result["widened_by_aliases"]
+        assert "People sign in at other rates in green" in rig.status["summary"]
     assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 

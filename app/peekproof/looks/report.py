@@ -112,6 +112,9 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
         return result
     result.p_value = contrast.p_value
     result.standard_error = finite(evidence.se[_NOW])
+    if leeway := contrast.leeway:
+        slacks = (leeway.slack(evidence, side, 0 * evidence.se)[_NOW] for side in (-1, 1))
+        result.widened_by_aliases = any(slack > 1 for slack in slacks)
     result.exceeds_mde = _exceeds(contrast.metric, bounds, 1)
     result.holds_back_win = _holds_back_win(contrast, bounds)
     if result.difference and not contrast.segment:
@@ -125,7 +128,8 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
             standing.ruling.verdict,
             _decision(contrast, standing.ruling),
         )
-    elif contrast.over:
+    # More units would not shrink what links may explain.
+    elif contrast.over and not result.widened_by_aliases:
         result.units_to_settle = _units_to_settle(contrast, evidence, units, power)
     return result
 
@@ -284,10 +288,7 @@ def _units_to_settle(
     An estimate within one standard error of the threshold is noise, so that is the least sought.
     It is also what is sought when the estimate lies on a side that is not tested.
     """
-    claim, mde, leeway = contrast.question.claims[0], contrast.metric.mde, contrast.leeway
-    # More units would not shrink what links may explain.
-    if leeway and any(leeway.slack(evidence, side, 0 * evidence.se)[_NOW] > 1 for side in (-1, 1)):
-        return None
+    claim, mde = contrast.question.claims[0], contrast.metric.mde
     control, se = float(evidence.means[0][_NOW]), evidence.se[_NOW]
     gap = evidence.difference[_NOW] - claim.threshold.difference(control)
     sought = max(se, *(each.side * gap for each in contrast.question.claims))

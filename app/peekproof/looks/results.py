@@ -107,6 +107,8 @@ class Result(Reply):
     """How long a time the exposures in the analysis cover, if they have times."""
     closed_windows_only: bool = False
     """Whether open windows are left out, because the variants' outcomes come at unlike times."""
+    widened_by_aliases: bool = False
+    """Whether an end of the interval allows more than a standard error for who signs in."""
     variance_removed: float | None = None
     """The share of the difference's variance that the covariates removed; 0 while they are not
     used, and null if the metric has none."""

@@ -229,6 +229,15 @@ class _Wording:
                 f" {unlike[0].metric} comes at other times in {unlike[0].variant} than in "
                 f"{self.control}, so only units whose windows have ended are compared."
             )
+        if linked := [r for r in self.deciding if r.widened_by_aliases and not r.decision]:
+            text += (
+                f" People sign in at other rates in {linked[0].variant} than in {self.control}, so "
+                f"the range for {linked[0].metric} allows for what the rest may do unseen. More "
+                "units will not narrow that part."
+            )
+            alarmed = {(alarm.variant, alarm.metric) for alarm in now.alarms}
+            if any((result.variant, result.metric) in alarmed for result in linked):
+                text += " The alarm makes no such allowance."
         return text
 
     def _win(self, winner: str) -> str:

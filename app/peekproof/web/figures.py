@@ -82,6 +82,11 @@ def notes_on(metric: Metric, result: Result, span: Span | None) -> Iterator[str]
             f"Outcomes come at other times in {result.variant} than in the control, so only units "
             "whose window has ended are compared."
         )
+    if result.widened_by_aliases:
+        yield (
+            f"People sign in at other rates in {result.variant} than in the control, so the range "
+            "allows for what the rest may do unseen."
+        )
     if note := one_end_note(metric, result, span):
         yield note
 
