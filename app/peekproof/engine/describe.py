@@ -94,6 +94,7 @@ def describe(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
         lifted=any(health.count(Count.WAIT_LIFTED)),
         older=not experiment.rule.calendar,
         lagging=bool(health.ahead),
+        outweighed=[(doubt.metric, doubt.variant) for doubt in doubts if doubt.outweighed],
     )
     return Status(
         key=registration.key,

@@ -46,6 +46,7 @@ class Estimator:
     degree = 3
     timed = False
     """Whether it knows when units were exposed."""
+    paired = False
     doubts_tails = False
     """As `Rule.doubts_tails`."""
 
@@ -204,6 +205,8 @@ class SummarisedMean(Estimator):
 
 class _Paired(Estimator):
     """Keeps a sample for each treatment: the control's score, and the treatment's minus it."""
+
+    paired = True
 
     def __init__(self, registration: Registration, metric: Metric, sample_size: int) -> None:
         super().__init__(registration, metric, sample_size)

@@ -47,6 +47,8 @@ class Doubt(NamedTuple):
     """Its covariates are set aside, because they differ between the variants."""
     suspect: bool = False
     """Its alarm waits for values that may be on their way."""
+    outweighed: bool = False
+    """Only the allowance for an unseen failure keeps it from a verdict."""
 
 
 def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: float) -> Doubt:
@@ -58,13 +60,14 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: floa
     exposed = contrast.mended and unlimited and fewest >= _AMONG
     few = min(_FEW, fewest * valued / _ONE_IN)
     kept, ruling = standing.kept if contrast.deciding else None, standing.ruling
-    if not (kept or exposed or metric.adjusters.columns):
+    if not (kept or exposed or estimator.paired or metric.adjusters.columns):
         return doubt
     now = estimator.evidence_of([samples])
     difference = float(now.difference[0])
     doubt = doubt._replace(
         dominated=exposed and (now.dominance(0) >= _DOMINANT or now.rests_on(0) <= few),
         unbalanced=now.unbalanced is not None and bool(now.unbalanced[0]),
+        outweighed=_is_outweighed(contrast, now),
     )
     if kept:
         doubt = doubt._replace(
@@ -84,6 +87,20 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: floa
         upheld=bool(claim.side * claim.threshold.z(now)[0] >= one_look),
         drifted=doubt.drifted or _has_changed(ruling, now, sum(map(estimator.count, samples))),
     )
+
+
+def _is_outweighed(contrast: Contrast, now: Evidence) -> bool:
+    latest, seen = contrast.standing.latest, now.as_seen
+    if seen is now or contrast.metric.is_binary or contrast.standing.ruling or not latest:
+        return False
+
+    def decides(evidence: Evidence) -> bool:
+        return bool(evidence.ready[0]) and any(
+            claim.side * claim.threshold.z(evidence)[0] >= latest.critical[claim.side < 0]
+            for claim in contrast.question.claims
+        )
+
+    return contrast.deciding and decides(seen) and not decides(now)
 
 
 def gain_that_matters(metric: Metric, control: float, se: float, fraction: float) -> float:

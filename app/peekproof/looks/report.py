@@ -295,5 +295,5 @@ def _units_to_settle(
     if mde:
         sought = Threshold.of(mde, 1).difference(control) or sought
     drift = ndtri(power) - ndtri(claim.boundary.alpha / claim.boundary.sides)
-    needed = units * (drift * se / sought) ** 2
+    needed = units * evidence.growth_for(_NOW, sought, drift)
     return ceil(needed) if needed < 1e15 else None

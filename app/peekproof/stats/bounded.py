@@ -77,6 +77,18 @@ class BoundedPairs(Evidence):
     def rests_on(self, look: int) -> float:
         return inf if self._known[look] else self._unbounded.rests_on(look)
 
+    @property
+    def as_seen(self) -> Evidence:
+        return self._unbounded
+
+    def growth_for(self, look: int, size: float, z: float) -> float:
+        """Solves `worst_case_z` for the pairs: the worst case weighs less, the more there are."""
+        if not self._within[look]:
+            return self._unbounded.growth_for(look, size, z)
+        n, worth = self._n[look], self._reach[look] / size
+        half = worth + z * z * (1 + self._spread[look] / n / size**2) / 2
+        return float((half + np.sqrt(half**2 + (z * z - 1) * worth**2)) / n)
+
     def z(self, difference: float = 0.0) -> Floats:
         mean = self._gap - difference
         reach = np.maximum(self._reach + np.sign(mean) * difference, 0)

@@ -47,6 +47,15 @@ class Evidence(ABC):
         """In effect how many units give an arm both its total and its variance, at the fewest."""
         return inf
 
+    @property
+    def as_seen(self) -> "Evidence":
+        """Without any allowance for a failure that the sample has not met."""
+        return self
+
+    def growth_for(self, look: int, size: float, z: float) -> float:
+        """How many times the units a true difference of that `size` needs to give `z`."""
+        return float((z * self.se[look] / size) ** 2)
+
     @abstractmethod
     def z(self, difference: float = 0.0) -> Floats:
         """The evidence that treatment minus control exceeds `difference`."""

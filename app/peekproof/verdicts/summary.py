@@ -4,7 +4,7 @@ They come in the order of what matters: harm, what cannot be trusted, the decisi
 """
 
 from dataclasses import dataclass
-from math import floor, inf, log10
+from math import floor, inf, isfinite, log10
 
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
@@ -47,6 +47,8 @@ class Situation:
     """Whether the rule has no calendar: `min_duration` then holds every look, and so do windows."""
     lagging: bool
     """Whether looks are waiting for one variant to catch up with another."""
+    outweighed: list[tuple[str, str]]
+    """The metrics and variants that only the allowance for an unseen failure leaves undecided."""
 
 
 def summarise(situation: Situation) -> str:
@@ -238,6 +240,13 @@ class _Wording:
             alarmed = {(alarm.variant, alarm.metric) for alarm in now.alarms}
             if any((result.variant, result.metric) in alarmed for result in linked):
                 text += " The alarm makes no such allowance."
+        for metric, variant in now.outweighed[: now.verdict in ("continue", "inconclusive")]:
+            text += (
+                f" These pairs would decide {metric} for {variant}, but are too few to outweigh "
+                "a rare outright failure that they may have missed."
+            )
+            if not isfinite(sum(self.metrics[metric].limits)):
+                text += " If a score cannot fall far, register its range as the `cap`."
         return text
 
     def _win(self, winner: str) -> str:
