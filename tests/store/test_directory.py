@@ -1,10 +1,12 @@
 """The in-memory unit directory is only a hint: whatever it holds, each unit counts once."""
 
 import tracemalloc
+from contextlib import contextmanager
 from random import Random
+from unittest.mock import patch
 
 import pytest
-from sqlalchemy import event, exc
+from sqlalchemy import exc
 
 from peekproof.store import tables, units
 from peekproof.store.directory import Directory
@@ -63,15 +65,16 @@ def test_a_failed_commit_leaves_no_trace_when_another_replica_reuses_its_numbers
     rig = Rig.register(database)
     rig.send(exposures("a"))
 
-    def fail(_connection):
-        raise exc.OperationalError("COMMIT", None, OSError("The disk is full."))
+    write = database.write
 
-    with database.write() as connection:
-        engine = connection.engine
-    event.listen(engine, "commit", fail)
-    with pytest.raises(exc.OperationalError):
+    @contextmanager
+    def fail_at_the_end(**options):
+        with write(**options) as connection:
+            yield connection
+            raise exc.OperationalError("COMMIT", None, OSError("The disk is full."))
+
+    with patch.object(database, "write", fail_at_the_end), pytest.raises(exc.OperationalError):
         rig.send(exposures("b", "c"))
-    event.remove(engine, "commit", fail)
     assert rig.status["units"]["green"] == 1
 
     rig.replica().send(exposures("x", "y", "z"))

@@ -7,7 +7,7 @@ import pytest
 from sqlalchemy import func, select
 
 from peekproof.audit.verify import verify
-from peekproof.store import journal, tables, unit_values
+from peekproof.store import driver, journal, tables, unit_values
 from peekproof.units import windowed
 from peekproof.units.intake import unit_key
 from peekproof.units.records import EVENT_IDS
@@ -98,13 +98,14 @@ def test_a_snapshot_clears_the_backlog_even_under_a_reader(register, monkeypatch
     mine = select(func.count()).where(tables.backlog.c.experiment == rig.experiment.id)
     assert rows(rig, mine) == [(3,)]
     with rig.database.read() as connection:
-        scalars = connection.scalars
+        run = driver.run
 
-        def after_a_snapshot(*arguments):
-            rig.recorder.analyse(rig.experiment)
-            return scalars(*arguments)
+        def after_a_snapshot(own, statement, *parameters):
+            if own is connection and "FROM backlog" in statement:
+                rig.recorder.analyse(rig.experiment)
+            return run(own, statement, *parameters)
 
-        monkeypatch.setattr(connection, "scalars", after_a_snapshot)
+        monkeypatch.setattr(driver, "run", after_a_snapshot)
         seq, _, snapshot = journal.current(connection, rig.experiment)
     assert seq == snapshot.seq == 3
     assert rows(rig, mine) == [(0,)]
