@@ -287,6 +287,14 @@ def test_a_treatment_that_has_never_had_a_value_wins_only_once_a_zero_has_come(
     assert rig.status["winner"] == verify(rig.export()).winner == "green"
 
 
+def test_values_that_end_a_silence_count_before_anything_is_declared(register):
+    rig, green = misnamed_in_green(register, FEWER_CRASHES, PURCHASE, sample_size=500)
+    rig.send([{"unit": green, "values": {"crash": 1}, "time": at(hours=2)}])
+    rig.send(timed(units(control=[0], green=[0]), 2))
+    assert rig.status["results"][0]["decision"] is None
+    assert verify(rig.export()).results[0].decision is None
+
+
 @pytest.mark.parametrize(
     ("kind", "crashes", "winner"),
     [("untimed", 0.4, None), ("windowed", 0.4, None), ("untimed", 0.1, "green")],
