@@ -1,12 +1,14 @@
 import os
 import sqlite3
 import threading
+from contextlib import suppress
 from hashlib import md5
 
 import psycopg
 import pytest
 from msgspec import msgpack
 from sqlalchemy import text
+from sqlalchemy.exc import DataError
 
 from peekproof.access import statements
 from peekproof.errors import InvalidInputError, UnavailableError
@@ -214,3 +216,27 @@ def test_a_persons_units_are_found_by_index_before_the_tables_are_analysed(postg
         before, person = connection.scalar(scans), md5(b"7").digest()
         assert memberships.units_of(connection, [person]) == {person: {3: unit}}
         assert connection.scalar(scans) == before
+
+
+def test_a_transaction_that_has_failed_is_not_passed_off_as_committed(postgres_url):
+    with (
+        pytest.raises(OUTAGES, match="nothing was committed"),
+        Database(postgres_url).write() as connection,
+        suppress(DataError),
+    ):
+        driver.run(connection, "SELECT 1 / 0")
+
+
+@pytest.mark.parametrize("change", ["ALTER TABLE heads ALTER wake TYPE numeric", "DEALLOCATE ALL"])
+def test_a_prepared_statement_that_is_outdated_costs_one_retry(postgres_url, change):
+    database = Database(postgres_url)
+
+    def run(statement):
+        with database.write() as connection:
+            return driver.run(connection, statement)
+
+    run(query := "SELECT wake FROM heads")
+    run(change)
+    with pytest.raises(OUTAGES):
+        run(query)
+    assert run(query) == []

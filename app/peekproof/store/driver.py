@@ -7,7 +7,7 @@ from typing import Any
 import psycopg
 from psycopg import pq
 from psycopg.adapt import Transformer
-from psycopg.errors import error_from_result
+from psycopg.errors import FeatureNotSupported, InvalidSqlStatementName, error_from_result
 from sqlalchemy import Connection
 from sqlalchemy.exc import DBAPIError
 
@@ -73,7 +73,12 @@ class _Session:
         formats = [_BINARY if type(each) is bytes else _TEXT for each in parameters]
         values = [each if type(each) is bytes else str(each).encode() for each in parameters]
         if sum(map(len, values)) <= _MOST_BYTES_PREPARED and (name := self._name(statement, types)):
-            return self._rows(libpq.exec_prepared(name, values, formats, _BINARY))
+            try:
+                return self._rows(libpq.exec_prepared(name, values, formats, _BINARY))
+            except (FeatureNotSupported, InvalidSqlStatementName) as error:
+                # A column's type has changed, or the statement is gone: only a new session helps.
+                libpq.finish()
+                raise psycopg.OperationalError(str(error)) from error
         return self._rows(libpq.exec_params(_numbered(statement), values, types, formats, _BINARY))
 
     def _name(self, statement: str, types: tuple[int, ...]) -> bytes | None:
@@ -95,6 +100,9 @@ class _Session:
                 raise psycopg.OperationalError(str(error))
             raise error
         if not result.ntuples:
+            if result.command_status == b"ROLLBACK":
+                # That is how PostgreSQL answers the COMMIT of a transaction that has failed.
+                raise psycopg.InternalError("A statement had failed, so nothing was committed.")
             return []
         self._loader.set_pgresult(result)
         rows = self._loader.load_rows(0, result.ntuples, tuple)
