@@ -232,12 +232,15 @@ def test_stopping_stores_what_is_pending(tmp_path, monkeypatch, patience):
         assert sum(live.status["units"].values()) == 3
 
 
-def test_stopping_gives_up_on_a_database_that_is_down(postgres, monkeypatch, caplog):
+@pytest.mark.parametrize("fault", [silent, down])
+def test_stopping_gives_up_on_the_database(fault, postgres, monkeypatch, caplog):
+    monkeypatch.setattr("peekproof.service.service._SECONDS_AFTER_A_STALL", 0)
     monkeypatch.setattr(exposures, "_FLUSH_SECONDS", 0.01)
     url = postgres.new_database()
     with ExitStack() as outage, service_on(url) as api:
         live = Live(api)
-        outage.enter_context(down(url))
+        outage.enter_context(fault(url))
+        monkeypatch.setattr(api.app.state.service.settings, "stall_seconds", 0.3)
         assert live.post("/assignments", {"unit": 1})["exposure"] == "pending"
     assert "stopped before storing them: 1" in caplog.text
 

@@ -2,7 +2,9 @@
 
 import asyncio
 import gc
+import logging
 import sys
+import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -41,7 +43,10 @@ from peekproof.units.records import Unit
 from peekproof.webhooks.courier import Courier
 from peekproof.webhooks.service import Webhooks
 
+logger = logging.getLogger("peekproof")
+
 _SEARCHES_AT_ONCE = 100
+_SECONDS_AFTER_A_STALL = 2
 
 
 class Service:
@@ -87,6 +92,7 @@ class Service:
         try:
             yield
         finally:
+            watchdog = asyncio.create_task(self._abandon_a_silent_database())
             for chore in chores:
                 chore.cancel()
             await asyncio.wait(chores)
@@ -94,7 +100,17 @@ class Service:
             for part in (self.exposures, self.assigner, self.board, self.readiness, self.linker):
                 await part.close()
             await self.writer.close()
+            watchdog.cancel()
             self.database.close()
+            self.database.abandon()  # The read of a cancelled chore may still be waiting.
+
+    async def _abandon_a_silent_database(self) -> None:
+        """It first leaves time for a frozen replica to lose its locks."""
+        began, patience = time.monotonic(), self.settings.stall_seconds + _SECONDS_AFTER_A_STALL
+        while (left := max(began, self.database.committed_at) + patience - time.monotonic()) > 0:
+            await asyncio.sleep(left)
+        logger.error("Stopping without the database, which has taken no write for %g s", patience)
+        self.database.abandon()
 
     async def experiment(self, key: str) -> Experiment:
         return self.reader.known.get(key) or await asyncio.to_thread(self.reader.experiment, key)
