@@ -68,7 +68,7 @@ def test_a_crowd_that_has_split_comes_to_share_one_commit(register, monkeypatch)
 def test_background_work_rests_longer_while_events_are_committed(register, monkeypatch):
     rig, sleeps = register(), []
 
-    async def rest(events):
+    async def rest(events, most):
         writer = Writer(rig.recorder)
 
         async def sleep(seconds):
@@ -78,12 +78,12 @@ def test_background_work_rests_longer_while_events_are_committed(register, monke
 
         with monkeypatch.context() as patch:
             patch.setattr(asyncio, "sleep", sleep)
-            await writer.rest(1e-6)
+            await writer.rest(1e-6, most)
         await writer.close()
 
-    for events in ([], exposures([1])):
-        asyncio.run(rest(events))
-    assert sleeps == pytest.approx([1e-6, 0, 1e-6, 3e-6])
+    for events, most in ([], 1), (exposures([1]), 1), (exposures([2]), 3e-6), ([], 5e-7):
+        asyncio.run(rest(events, most))
+    assert sleeps == pytest.approx([1e-6, 0, 1e-6, 3e-6, 1e-6, 2e-6, 5e-7, 0])
 
 
 def test_a_failed_large_job_does_not_hold_up_the_parser(register):

@@ -23,6 +23,8 @@ logger = logging.getLogger("peekproof")
 
 _PAUSE_SECONDS = 0.5
 _IDLE_PER_BUSY = 10
+# Webhooks and withdrawals wait for a snapshot, however many experiments have a backlog.
+_MOST_REST_A_ROUND = 20
 _SECONDS_BETWEEN_INDEXINGS = 5
 _SECONDS_A_PAGE, _SECONDS_BETWEEN_SWEEPS = 1, 600
 # What falls due cannot be undone, so a clock that has jumped must first hold for this long.
@@ -96,13 +98,14 @@ class Timekeeper:
     async def analyse(self) -> float:
         """Folds backlogs into snapshots, in a small share of the writer's time."""
         start = time.monotonic()
-        for experiment in await self._find(experiments.keys_with_backlog):
+        behind = await self._find(experiments.keys_with_backlog)
+        for experiment in behind:
             try:
                 busy = await self._writer.analyse(experiment)
             except Exception:
                 _report_failure(experiment)
             else:
-                await self._writer.rest(busy * _IDLE_PER_BUSY)
+                await self._writer.rest(busy * _IDLE_PER_BUSY, _MOST_REST_A_ROUND / len(behind))
         return max(0, start + _PAUSE_SECONDS - time.monotonic())
 
     def _is_believed(self) -> bool:

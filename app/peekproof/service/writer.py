@@ -96,11 +96,12 @@ class Writer:
             self._analysing[experiment] = asyncio.create_task(self._analyse_aside(experiment))
         return asyncio.shield(self._analysing[experiment])
 
-    async def rest(self, seconds: float) -> None:
+    async def rest(self, seconds: float, most: float) -> None:
         """For background work. It lasts longer the more of that time goes on commits of events."""
         before = self._seconds_committing
-        await asyncio.sleep(seconds)
-        await asyncio.sleep(_REST_A_COMMIT * min(seconds, self._seconds_committing - before))
+        await asyncio.sleep(seconds := min(seconds, most))
+        more = _REST_A_COMMIT * min(seconds, self._seconds_committing - before)
+        await asyncio.sleep(min(more, most - seconds))
 
     def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
         """Gives any other write its turn between commits."""
