@@ -216,6 +216,7 @@ SHOPS = {
     "app": ((4, 10), lambda place, half, signs_in: [1] * half),
     "site only": ((4, 10), lambda place, half, signs_in: [1] * half * signs_in),
     "regulars": ((1, 4), lambda place, half, signs_in: [-1, 1] * (place < 4)),
+    "regulars, told late": ((1, 4), lambda place, half, signs_in: [1, -1] * (place < 4)),
     "signing up": ((1, 4), lambda place, half, signs_in: [1] * signs_in),
 }
 
@@ -229,6 +230,7 @@ SHOPS = {
         ("site only", True, BOUGHT, 3, False),
         ("regulars", False, DAILY, 4, False),
         ("regulars", True, BOUGHT, 4, False),
+        ("regulars, told late", True, BOUGHT, 4, False),
         ("signing up", True, BOUGHT, 4, True),
     ],
 )
@@ -257,6 +259,24 @@ def test_signing_more_in_wins_only_by_more_than_it_could_reveal(
         assert result["widened_by_aliases"]
         assert "People sign in at other rates in green" in rig.status["summary"]
     assert verify(rig.export()).model_dump(mode="json") == rig.status
+
+
+def test_any_step_of_a_funnel_may_be_what_a_sign_in_reveals(register, key):
+    """All fill a cart elsewhere, daily, and pay here. One payment comes under a user's id."""
+    funnel = {"key": "paid", "type": "funnel", "steps": ["cart", "paid"], "window": "P1D"}
+    rig, events, links = register(funnel, min_duration="none", sample_size=240), [], []
+    for n in range(240):
+        user, visitor = f"{key}-u{n}", f"{key}-v{n}"
+        links += [(user, visitor)] * (n // 2 % 10 < (3, 8)[n % 2])
+        steps = (user, "cart", 23), (user, "cart", 25), (visitor if n else user, "paid", 26)
+        events.append(exposure(visitor, VARIANTS[n % 2], days=1))
+        events += [{"unit": id, "values": {step: 1}, "time": at(hours=h)} for id, step, h in steps]
+    rig.clock.set(days=3)
+    rig.send(events)
+    link(rig, *links)
+    rig.apply(Settle(rig.clock()))
+    assert rig.status["results"][0]["difference"]["estimate"] == pytest.approx(0.5)
+    assert rig.status["verdict"] == "inconclusive"
 
 
 @pytest.mark.parametrize(("version", "verdict"), [(3, "invalid"), (4, "inconclusive")])

@@ -110,7 +110,7 @@ def leeways_of(
             metric = layout.registration.metrics[position]
             inputs = (passed.get(layout.named[name].position) for name in metric.inputs)
             # Any one of a funnel's steps, or of a ratio's parts, may be what a unit lacked.
-            *_, own = Passed(), *(each for each in inputs if each and each.units)
+            own = max(filter(None, inputs), key=lambda each: each.units, default=Passed())
             leeways.setdefault(position, {})[treatment] = Leeway(
                 *gaps,
                 linked_share=float(linked.sum() / exposed.sum()),

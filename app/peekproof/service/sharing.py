@@ -88,11 +88,12 @@ class Report:
 class _Delivery:
     key: bytes
     number: int
-    entry: Entry | str
+    entry: Entry | str | None
+    """None if the unit takes nothing of it."""
     report: Report
     at: int
-    passed: bool = False
-    """Whether it came only under another of the person's ids."""
+    passed: Entry | None = None
+    """All of it, if it came only under another of the person's ids."""
 
 
 class Sharing:
@@ -139,13 +140,16 @@ class Sharing:
         valid = [(each.key, each.entry) for each in due if isinstance(each.entry, Entry)]
         fates = iter(ledger.record([key for key, _ in valid], [entry for _, entry in valid]))
         for each in due:
+            fate: Fate | None = None
             if isinstance(each.entry, str):
                 ledger.reject(1, each.entry)
                 fate, reason = Fate.REJECTED, each.entry
-            else:
+            elif each.entry:
                 fate, reason = next(fates), OVERFLOW
-                if each.passed:
-                    count_passed(ledger, each.key, each.entry, fate, shared=True)
+            if each.passed:
+                count_passed(ledger, each.key, each.passed, fate, shared=True)
+            if fate is None:
+                continue
             each.report.fates[each.at] = max(each.report.fates[each.at], fate)
             if fate is Fate.REJECTED:
                 each.report.reasons[each.at] = f"{experiment.key}: {reason}"
@@ -193,13 +197,15 @@ class Sharing:
                     delivery = _Delivery(key, unit.number, first, Report([_MILDEST]), 0)
                     self._deliveries[experiment].append(delivery)
                 entry = entry_of(experiment.intake, outcome, job.checked_at)
+                passed = None
                 if key != sent.person and isinstance(entry, Entry):
+                    passed = None if sent.names(key) else entry
                     entry = passed_on(experiment.layout, entry, unit)
                 # A running experiment was told of its rejections when the outcome was checked.
-                if entry and not (isinstance(entry, str) and id in subscribers.running):
-                    delivery = _Delivery(key, unit.number, entry, report, at, not sent.names(key))
+                if passed or (entry and not (isinstance(entry, str) and id in subscribers.running)):
+                    delivery = _Delivery(key, unit.number, entry, report, at, passed)
                     self._deliveries[experiment].append(delivery)
-                    unreached -= id in subscribers.running
+                    unreached -= bool(entry) and id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.
             fate = self._keep(sent, family) if sent.wanted or withheld else Fate.AFTER_STOP
             # A ledger also knows what came by its own route, or before an upgrade.
