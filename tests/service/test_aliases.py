@@ -261,6 +261,28 @@ def test_signing_more_in_wins_only_by_more_than_it_could_reveal(
     assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 
+@pytest.mark.parametrize(
+    ("hours", "now"),
+    [({1: (-8, 8), 3: (-8,)}, 3), ({1: (8,), 3: (-8, 8)}, 4)],
+    ids=["windows still open", "no past before the launch"],
+)
+def test_part_of_a_window_stands_for_the_whole(register, key, hours, now):
+    """Regulars order elsewhere before and after a visit, but only some of those orders are in."""
+    rig, events, links = register(BOUGHT, min_duration="none", sample_size=4000), [], []
+    for n in range(2000):
+        place, user, visitor, day = n // 2 % 10, f"{key}-u{n}", f"{key}-v{n}", 1 + 2 * (n >= 1000)
+        links += [(user, visitor)] * (place < (1, 4)[n % 2])
+        events.append(exposure(visitor, VARIANTS[n % 2], days=day))
+        events += [order(user, h, days=day, hours=h) for h in hours[day] * (place < 4)]
+    rig.clock.set(days=now, minutes=1)
+    rig.send(events)
+    link(rig, *links)
+    rig.apply(Settle(rig.clock()))
+    (result,) = rig.status["results"]
+    assert result["difference"]["estimate"] == pytest.approx(0.3)
+    assert (result["verdict"], result["widened_by_aliases"]) == ("continue", True)
+
+
 def test_any_step_of_a_funnel_may_be_what_a_sign_in_reveals(register, key):
     """All fill a cart elsewhere, daily, and pay here. One payment comes under a user's id."""
     funnel = {"key": "paid", "type": "funnel", "steps": ["cart", "paid"], "window": "P1D"}

@@ -141,7 +141,7 @@ class Analysis:
             self.monitor.pause(backlog[0].pauses)
             self._inform()
         if backlog[0].horizons:
-            self._saved.leeways = self.health.leeways(backlog[0].passed, backlog[0].unclaimed)
+            self._saved.leeways = self.health.leeways(backlog[0])
             self.monitor.allow_for(self._saved.leeways)
         if backlog[0].totals:
             self._take_totals(backlog[0].totals)

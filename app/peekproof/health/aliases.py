@@ -1,6 +1,6 @@
 """Whether linking ids can have favoured a variant: signing in may be that variant's doing."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from math import inf, sqrt
 
@@ -10,10 +10,11 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health.grading import Symptom, split_text
+from peekproof.health.periods import Periods
 from peekproof.health.symptoms import Symptoms
 from peekproof.looks.leeway import Gap, Leeway, Leeways
 from peekproof.stats.arrays import Ints
-from peekproof.units.effects import Count
+from peekproof.units.effects import Count, Effects
 from peekproof.units.layout import Layout
 from peekproof.units.records import Passed
 
@@ -94,11 +95,9 @@ def shares_left(symptoms: Symptoms, shares: list[float]) -> list[float]:
 
 
 def leeways_of(
-    layout: Layout,
-    count: Callable[[Count], list[int]],
-    passed: Mapping[int, Passed],
-    unclaimed: int,
+    layout: Layout, count: Callable[[Count], list[int]], periods: Periods, effects: Effects
 ) -> Leeways:
+    passed, now = effects.passed, max(*effects.horizons.values(), *periods.latest, 0)
     exposed, linked = np.array(count(Count.EXPOSED)), np.array(count(Count.LINKED))
     merged, leeways = np.subtract(count(Count.DOUBTED), count(Count.APART)), Leeways()
     for treatment in range(1, len(exposed)) if exposed[0] and linked.any() else ():
@@ -111,12 +110,17 @@ def leeways_of(
             inputs = (passed.get(layout.named[name].position) for name in metric.inputs)
             # Any one of a funnel's steps, or of a ratio's parts, may be what a unit lacked.
             own = max(filter(None, inputs), key=lambda each: each.units, default=Passed())
+            # Looks estimate whole windows. Young units have had only a part of theirs, and a feed
+            # that began at the launch shows only a part of the first units' past.
+            window = metric.window_micros or 1
+            after = periods.covered(window, now - metric.delay_micros, 1)
+            before = periods.covered(window, own.since, -1)
             leeways.setdefault(position, {})[treatment] = Leeway(
                 *gaps,
                 linked_share=float(linked.sum() / exposed.sum()),
-                passed=min(own.units / int(linked.sum()), 1),
-                earlier=own.earlier / int(linked.sum()),
-                unclaimed=inf if own.shared else unclaimed / fewer,
+                passed=min(own.units / int(linked.sum()) / after, 1),
+                earlier=own.earlier / int(linked.sum()) / before,
+                unclaimed=inf if own.shared else effects.unclaimed / fewer,
                 amount=_amount(metric, own),
             )
     return leeways

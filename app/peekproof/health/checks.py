@@ -4,7 +4,7 @@ Each design has its own symptoms. They read running counts with a row a step and
 variant, so the same code gates every unit of a batch and describes the present.
 """
 
-from collections.abc import Callable, Collection, Iterator, Mapping
+from collections.abc import Callable, Collection, Iterator
 from functools import cache, cached_property
 from typing import NamedTuple
 
@@ -21,10 +21,10 @@ from peekproof.health.symptoms import Symptoms
 from peekproof.looks.feed import Feed
 from peekproof.looks.leeway import Leeways
 from peekproof.stats.arrays import Bools, Ints
-from peekproof.units.effects import Count, Counter
+from peekproof.units.effects import Count, Counter, Effects
 from peekproof.units.layout import Layout
 from peekproof.units.outcomes import Outcomes
-from peekproof.units.records import Head, Passed
+from peekproof.units.records import Head
 
 # The counters that fall when a person's units are merged.
 _LOWERED = (Count.EXPOSED, Count.LINKED, Count.VARIANT_CONFLICTS)
@@ -154,11 +154,12 @@ class Health:
         yield from self._present(head, self.state.tally | context.staged, context)
         yield from self._warnings(head, context)
 
-    def leeways(self, passed: Mapping[int, Passed], unclaimed: int) -> Leeways:
-        """Takes those fields of `Effects`."""
-        if not (passed or (self._rule.allows_for_merges and Count.DOUBTED in self.state.tally)):
+    def leeways(self, effects: Effects) -> Leeways:
+        """Takes effects in which a horizon moved."""
+        merges = self._rule.allows_for_merges and Count.DOUBTED in self.state.tally
+        if not (effects.passed or merges):
             return {}
-        return leeways_of(self._layout, self.count, passed, unclaimed)
+        return leeways_of(self._layout, self.count, self.state.periods, effects)
 
     def telling(self) -> set[str]:
         """The metrics whose counts would give away a blind test's outcome."""

@@ -35,6 +35,12 @@ class Periods(Struct, array_like=True):
         np.maximum.at(latest, exposures.variant, exposures.time)
         self.latest = latest.tolist()
 
+    def covered(self, window: int, edge: int, side: int) -> float:
+        """How much of a window before (-1) or after (1) the average exposure is within `edge`."""
+        units = np.array([sum(own) for own in self.counts.values()])
+        spans = side * (edge - (np.array(list(self.counts)) + 0.5) * PERIOD)
+        return float(units @ (spans / window).clip(0, 1) / max(units.sum(), 1)) or 1.0
+
     def among(self, variants: list[int]) -> "Periods":
         if len(variants) == len(self.latest) or not self.latest:
             return self

@@ -38,7 +38,7 @@ class Leeway(Struct, array_like=True, frozen=True):
     """New visitors who proved to be units already, and were taken out."""
     linked_share: float
     passed: float
-    """The share of the linked units that have had a value under another id."""
+    """The share of the linked units that will have a value under another id in their window."""
     earlier: float
     """The same in a window just before the exposure, which no variant can have caused."""
     unclaimed: float

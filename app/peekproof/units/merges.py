@@ -51,7 +51,7 @@ def count_passed(
                 ledger.note_passed(at, Passed(shared=True))
         just_before = age >= value.earliest - value.longest and precedes(time, unit.exposed_at)
         if just_before and _is_first(ledger, key, 2 * at + 1):
-            ledger.note_passed(at, Passed(earlier=1))
+            ledger.note_passed(at, Passed(earlier=1, since=time))
 
 
 def _is_first(ledger: Ledger, key: bytes, flag: int) -> int:

@@ -109,10 +109,13 @@ class Passed(Struct, frozen=True, omit_defaults=True):
     """The units that had it so in as long a time before their exposure."""
     shared: bool = False
     """Whether any was a shared outcome, of which an experiment sees only its own people's."""
+    since: int = 0
+    """The time of the oldest value that `earlier` counts. The feed may reach no further back."""
 
     def __add__(self, more: "Passed") -> "Passed":
         sums = self.units + more.units, self.total + more.total, self.earlier + more.earlier
-        return Passed(*sums, self.shared or more.shared)
+        since = min(self.since or more.since, more.since or self.since)
+        return Passed(*sums, self.shared or more.shared, since)
 
 
 class Served(Struct, array_like=True, frozen=True):
