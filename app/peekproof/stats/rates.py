@@ -8,18 +8,17 @@ independent units, each 0 or 1.
 from collections.abc import Callable
 from functools import cached_property
 from math import copysign, inf, nan
-from typing import Any, TypeVar
+from typing import Any
 
 import numpy as np
 from scipy.optimize import brentq
 
-from peekproof.stats.arrays import Floats
+from peekproof.stats.arrays import Floats, Reals
 from peekproof.stats.evidence import Evidence
 
 MIN_UNITS = 5
 
 # The statistics take arrays of counts for testing, and plain numbers for finding a bound.
-Counts = TypeVar("Counts", Floats, float)
 Statistic = Callable[..., Any]
 
 _TINY = 1e-200
@@ -132,7 +131,7 @@ def _solve(statistic: Callable[[float], float], z: float, start: float, step: fl
         near, reach = far, 2 * reach
 
 
-def _independent_difference(n0: Counts, x0: Counts, n1: Counts, x1: Counts, gap: float) -> Any:
+def _independent_difference(n0: Reals, x0: Reals, n1: Reals, x1: Reals, gap: float) -> Any:
     n, x = n0 + n1, x0 + x1
     if gap == 0:
         return _independent(n0, x0, n1, x1, x / n, x / n)
@@ -147,13 +146,13 @@ def _independent_difference(n0: Counts, x0: Counts, n1: Counts, x1: Counts, gap:
     return _independent(n0, x0, n1, x1, p0, p0 + gap)
 
 
-def _independent_ratio(n0: Counts, x0: Counts, n1: Counts, x1: Counts, ratio: float) -> Any:
+def _independent_ratio(n0: Reals, x0: Reals, n1: Reals, x1: Reals, ratio: float) -> Any:
     x, b = x0 + x1, (n1 + x0) * ratio + n0 + x1
     p0 = 2 * x / (b + np.sqrt(abs(b * b - 4 * (n0 + n1) * ratio * x)))
     return _independent(n0, x0, n1, x1, p0, p0 * ratio)
 
 
-def _independent(n0: Counts, x0: Counts, n1: Counts, x1: Counts, p0: Any, p1: Any) -> Any:
+def _independent(n0: Reals, x0: Reals, n1: Reals, x1: Reals, p0: Any, p1: Any) -> Any:
     n, x = n0 + n1, x0 + x1
     # The halves stand in for a count of zero, which would make the factor infinite.
     rarity = n / (x + 0.5 * (x == 0)) + n / (n - x + 0.5 * (x == n)) - 1
@@ -162,21 +161,21 @@ def _independent(n0: Counts, x0: Counts, n1: Counts, x1: Counts, p0: Any, p1: An
     return np.sign(x1 / n1 - p1 - (x0 / n0 - p0)) * np.sqrt(abs(deviance) / williams)
 
 
-def _deviance(n: Counts, x: Counts, p: Any) -> Any:
+def _deviance(n: Reals, x: Reals, p: Any) -> Any:
     successes = x * np.log((x + _TINY) / (abs(n * p) + _TINY))
     failures = (n - x) * np.log((abs(n - x) + _TINY) / (abs(n - n * p) + _TINY))
     return 2 * (successes + failures)
 
 
-def _paired_difference(n: Counts, both: Counts, lost: Counts, gained: Counts, gap: float) -> Any:
+def _paired_difference(n: Reals, both: Reals, lost: Reals, gained: Reals, gap: float) -> Any:
     return _paired(n - lost - gained, lost, gained, (-gap, -1 - gap, 1 - gap))
 
 
-def _paired_ratio(n: Counts, both: Counts, lost: Counts, gained: Counts, ratio: float) -> Any:
+def _paired_ratio(n: Reals, both: Reals, lost: Reals, gained: Reals, ratio: float) -> Any:
     return _paired(both, lost, gained, (1 - ratio, -ratio, 1))
 
 
-def _paired(tied: Counts, lost: Counts, gained: Counts, scores: tuple[float, float, float]) -> Any:
+def _paired(tied: Reals, lost: Reals, gained: Reals, scores: tuple[float, float, float]) -> Any:
     """The multinomial test that three kinds of pair, scored so, have a mean score of zero."""
     t, lo, hi = scores
     # The constraint's Lagrange multiplier is the falling root of a quadratic.

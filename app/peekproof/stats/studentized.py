@@ -14,14 +14,12 @@ test of no effect needs no such floor, and is left as it is.
 """
 
 from math import copysign, expm1, inf, nan, sqrt
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 import numpy as np
 
-from peekproof.stats.arrays import Bools, Floats
+from peekproof.stats.arrays import Bools, Floats, Reals
 from peekproof.stats.evidence import Evidence
-
-Number = TypeVar("Number", Floats, float)
 
 _HUGE = 1e50
 # Where an interval may end, in standard errors, and the largest z that a look is likely to ask for.
@@ -188,6 +186,6 @@ class Studentized(Evidence):
         return copysign(size * scale, z)
 
 
-def _shrinkage(freedom: Number) -> Number:
+def _shrinkage(freedom: Reals) -> Reals:
     """With it, √(ν ln(1 + t²/ν)) is within a percent of the z that has Student's tail area."""
     return (8 * freedom + 1) / (8 * freedom + 3)
