@@ -27,7 +27,8 @@ from peekproof.units.records import Entry
 
 _ENCODE = msgspec.json.Encoder().encode_lines
 _DECODE = msgspec.json.Decoder(Event).decode
-_SAMPLED_EVENTS = 100
+# The second spares a request that looked sorted by chance from being gone through whole.
+_SAMPLES = (100, 1000)
 _BATCH = 10_000
 
 
@@ -187,12 +188,9 @@ class Spool:
 def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[int]] | None:
     """If a request is sorted by a value: its name, and the order that a file would be given."""
     # Fewer look sorted by chance too often, and then batching would change the order.
-    if len(events) < _SAMPLED_EVENTS:
+    if len(events) < _SAMPLES[0]:
         return None
-    sample = Sortedness()
-    some = [e for e in events[:: len(events) // _SAMPLED_EVENTS] if isinstance(e, Event)]
-    sample.add([e.unit for e in some], *numbered([e.variant for e in some]), values_by_name(some))
-    if not sample.sorted_by:
+    if not all(_looks_sorted(events[:: max(len(events) // size, 1)]) for size in _SAMPLES):
         return None
     valid = {at: event for at, event in enumerate(events) if isinstance(event, Event)}
     counts = Counter(str(event.variant) for event in valid.values() if event.variant is not None)
@@ -206,6 +204,12 @@ def reorder(events: Sequence[Event | str], design: Design) -> tuple[str, list[in
             return None
         order = next(spool.ordered(len(valid))).lines
     return name, [*order, *(at for at in range(len(events)) if at not in valid)]
+
+
+def _looks_sorted(events: Sequence[Event | str]) -> bool:
+    sample, some = Sortedness(), [event for event in events if isinstance(event, Event)]
+    sample.add([e.unit for e in some], *numbered([e.variant for e in some]), values_by_name(some))
+    return sample.sorted_by is not None
 
 
 def _shuffled(unit: str | int) -> int:
