@@ -18,6 +18,8 @@ from peekproof.units.windowed import WindowedLedger
 # bounds the steps that wait; each log entry weighs as much as a few.
 MOST_BACKLOG = 5000
 _ENTRY_WEIGHT = 10
+# Steps that give no final value bring no look, so setting up is most of the cost of their fold.
+_LIGHTER = 4
 
 # For each design: under a rule with no calendar, and under one with.
 _LEDGERS: dict[str, tuple[type[Ledger], type[Ledger]]] = {
@@ -56,7 +58,8 @@ class Work:
     @property
     def weight(self) -> int:
         effects = self.ledger.effects
-        return MOST_BACKLOG if effects.horizons else effects.steps + _ENTRY_WEIGHT
+        steps = effects.steps if effects.rows else effects.steps // _LIGHTER
+        return MOST_BACKLOG if effects.horizons else steps + _ENTRY_WEIGHT
 
 
 def new_experiment(registration: Registration, plan: Plan, rule: Rule, at: int) -> Experiment:

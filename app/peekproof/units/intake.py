@@ -11,7 +11,7 @@ from peekproof.design.fields import MAX_MAGNITUDE
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.errors import Fault
-from peekproof.timing import DAY, EARLIEST, LATEST, to_micros
+from peekproof.timing import DAY, EARLIEST, LATEST, is_plausible, to_micros
 from peekproof.units.event import Event
 from peekproof.units.layout import Layout, Value
 from peekproof.units.ledger import Ledger
@@ -20,6 +20,12 @@ from peekproof.units.records import UNEXPOSED, Entry, Fate
 MAX_WARNINGS = 20
 
 _UNSET = "Its `time` is in the year {}: it may be unset."
+_FUTURE = "Its `time` is over a day in the future: check the clock."
+_UNTIMED = "This experiment has a window, so the event needs a `time`."
+_NO_ID = (
+    "A value that adds up needs an `id` (an order number, say), "
+    "so that a retry is not counted twice."
+)
 
 # Copying a hasher is quicker than setting one up.
 _UNIT_HASHER = blake2b(digest_size=16)
@@ -86,8 +92,9 @@ class Intake:
     def read(self, events: Iterable[Event | str], now: int) -> Batch:
         """A string in `events` stands for one that could not be parsed, and says why."""
         batch, variants, named = Batch(), self.layout.variants, self.layout.named
-        keys, entries, windowed = batch.keys, batch.entries, bool(self.layout.windows)
-        # The usual event is read with no call but the hash: each would add a tenth to its cost.
+        keys, entries, windowed = batch.keys, batch.entries, self._windowed
+        adding_up, latest = self._adding_up, now + DAY if windowed else LATEST - 1
+        # The usual event is read with few calls: each would add a tenth to its cost.
         for event in events:
             try:
                 if isinstance(event, str):
@@ -108,12 +115,19 @@ class Intake:
                 key, entry = unit_key(event.unit), Entry(variant, values)
                 if event.time:
                     entry.time = time = to_micros(event.time)
-                    if not EARLIEST <= time < LATEST:
-                        raise _RejectedError(_UNSET.format(event.time.year))
+                    if not EARLIEST <= time <= latest:
+                        unset = _UNSET.format(event.time.year)
+                        raise _RejectedError(_FUTURE if is_plausible(event.time) else unset)
+                elif windowed and (variant != UNEXPOSED or not windowed.isdisjoint(values)):
+                    raise _RejectedError(_UNTIMED)
+                if adding_up and not adding_up.isdisjoint(values):
+                    if event.id is None:
+                        raise _RejectedError(_NO_ID)
+                    entry.id = event_id(key, event.id)
                 if event.segments:
                     entry.segments = self._levels(event.segments, batch)
-                if windowed:
-                    self._place_in_time(entry, event, key, now, batch)
+                if variant == UNEXPOSED and (self.layout.covariates or entry.segments):
+                    self._drop_traits(entry, batch)
             except _RejectedError as error:
                 index = len(keys) + len(batch.faults)
                 batch.faults.append(Fault(index=index, detail=str(error)))
@@ -160,27 +174,11 @@ class Intake:
                 batch.warn(f"Segment {name!r} has no level {level!r:.110}.")
         return found
 
-    def _place_in_time(
-        self, entry: Entry, event: Event, key: bytes, now: int, batch: Batch
-    ) -> None:
-        timed = entry.values and not self._windowed.isdisjoint(entry.values)
-        if entry.time is None:
-            if timed or entry.variant != UNEXPOSED:
-                raise _RejectedError("This experiment has a window, so the event needs a `time`.")
-        elif entry.time > now + DAY:
-            raise _RejectedError("Its `time` is over a day in the future: check the clock.")
-        if timed and not self._adding_up.isdisjoint(entry.values):
-            if event.id is None:
-                raise _RejectedError(
-                    "A value that adds up needs an `id` (an order number, say), "
-                    "so that a retry is not counted twice."
-                )
-            entry.id = event_id(key, event.id)
-        if timed and entry.variant == UNEXPOSED and (self.layout.covariates or entry.segments):
-            self._drop_traits(entry, batch)
-
     def _drop_traits(self, entry: Entry, batch: Batch) -> None:
-        """Only units with an outcome would have them, which would bias the adjusted result."""
+        """From an event with a windowed outcome and no exposure. Only units with an outcome would
+        have them, which would bias the adjusted result."""
+        if self._windowed.isdisjoint(entry.values):
+            return
         outcomes = {at: x for at, x in entry.values.items() if at not in self.layout.covariates}
         if entry.segments or len(outcomes) < len(entry.values):
             batch.warn("Covariates and segments count only when sent with or before the exposure.")

@@ -95,7 +95,7 @@ class Ledger:
         running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         numbers, logged, fates = self.numbers, self.entries, []
         steered, past = bool(head.served or head.overridden), self.layout.history
-        earliest = head.registered_at - CLOCK_SKEW
+        earliest, predating = head.registered_at - CLOCK_SKEW, 0
         for key, sent in zip(keys, entries, strict=True):
             unit = units.get(key)
             entry = screened(head, key, unit, sent, self.now) if steered else sent
@@ -117,7 +117,7 @@ class Ledger:
                 if not head.duration_passed:
                     self.start(entry.time, entry.variant != UNEXPOSED)
                 if entry.time is not None and entry.time < earliest:
-                    head.predating += entry.variant != UNEXPOSED or past.isdisjoint(entry.values)
+                    predating += entry.variant != UNEXPOSED or past.isdisjoint(entry.values)
                 if unit.number < self._stored:
                     self.changed[key] = unit
                 effects.steps += 1
@@ -127,6 +127,7 @@ class Ledger:
         # A unit waits from its creation until its exposure.
         head.waiting += (size - head.units) - (len(self._enrolments) - enrolled)
         head.units = size
+        head.predating += predating
         if effects.steps:
             head.last_event_at = self.now
         return fates
@@ -274,4 +275,5 @@ class Ledger:
         rows.variant.append(unit.variant)
         rows.time.append(unit.exposed_at)
         rows.sign.append(sign)
-        rows.segments.extend(unit.segments or self._no_segments)
+        if self._no_segments:
+            rows.segments.extend(unit.segments or self._no_segments)

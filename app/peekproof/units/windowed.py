@@ -99,11 +99,11 @@ class WindowedLedger(IndependentLedger):
         )
 
     def _key(self, entry: Entry, position: int, amount: float) -> int:
+        if entry.id is not None and self.layout.values[position].adds_up:
+            return (entry.id << 8 | position) & _KEY_BITS
         # Without an id the value only feeds "did it convert", so like ones are the same one.
-        identity = entry.id if self.layout.values[position].adds_up else None
-        if identity is None:
-            identity = (entry.time or 0) * 2 + (amount > 0 if self.mended else amount != 0)
-        return (identity << 8 | position) & _KEY_BITS
+        converts = amount > 0.0 if self.mended else amount != 0.0
+        return ((entry.time or 0) << 9 | (converts << 8 | position)) & _KEY_BITS
 
     def _add_timed(self, unit: Unit, entry: Entry, position: int, amount: float) -> float | None:
         time, value, head = entry.time or 0, self.layout.values[position], self.head
@@ -181,9 +181,10 @@ class WindowedLedger(IndependentLedger):
                     metrics = layout.windowed
                 if is_outside(layout.values[position], unit, time):
                     head.outside += sign
-            if unit.number in self._workings:
-                del self._workings[unit.number]
-            known = self._totals.get(unit.number) if unit.totals is None else unit.totals
+            # Only a unit whose totals are known has workings.
+            if self._totals or unit.totals:
+                self._workings.pop(unit.number, None)
+                known = self._totals.get(unit.number) if unit.totals is None else unit.totals
         if unit.turn < self._first_followed:
             return
         self._list(self.effects.exposures, unit, sign)
