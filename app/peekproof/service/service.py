@@ -1,8 +1,10 @@
 """The running service: its parts, and the operations that span several of them."""
 
 import asyncio
+import ctypes
 import gc
 import logging
+import platform
 import sys
 import time
 from collections.abc import AsyncIterator
@@ -44,6 +46,8 @@ from peekproof.webhooks.courier import Courier
 from peekproof.webhooks.service import Webhooks
 
 logger = logging.getLogger("peekproof")
+
+_M_ARENA_MAX = -8
 
 _SEARCHES_AT_ONCE = 100
 _SECONDS_AFTER_A_STALL = 2
@@ -247,3 +251,6 @@ def _tune_interpreter() -> None:
     # A batch makes many objects and no cycles; a full collection would stall every request.
     gc.freeze()
     gc.set_threshold(50_000)
+    if platform.libc_ver()[0] == "glibc":
+        # Otherwise each thread keeps what it has freed, which adds a tenth to the peak of memory.
+        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
