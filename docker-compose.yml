@@ -13,7 +13,7 @@ x-replica: &replica
     PGPASSWORD: ${POSTGRES_PASSWORD:?set it in .env, to a long random secret}
     PEEKPROOF_ADMIN_KEY: ${PEEKPROOF_ADMIN_KEY:?set it in .env, to a long random secret}
     PEEKPROOF_CORS_ORIGINS: ${PEEKPROOF_CORS_ORIGINS:-}
-  # Requests in progress get 20 seconds to finish.
+  # Requests in progress get 20 seconds to finish, and the process 27.
   stop_grace_period: 30s
   cap_drop: [ALL]
   security_opt: ["no-new-privileges:true"]

@@ -2,10 +2,11 @@
 
 import json
 import sqlite3
+import sys
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor, wait
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import closing, contextmanager
 from datetime import UTC, datetime
 
 import psycopg
@@ -24,7 +25,7 @@ from peekproof.store.database import Database
 from peekproof.web.site import create_site
 from tests.integrations import new_key, wait_for
 from tests.live import PURCHASE, Live, health, units
-from tests.server import ADMIN_KEY
+from tests.server import ADMIN_KEY, Server
 
 
 @contextmanager
@@ -95,7 +96,7 @@ def test_it_answers_at_once_and_stores_the_exposures_later(fault, request, tmp_p
             replies = [post(f"{live.path}/assignments", {"unit": unit}) for unit in range(12)]
             flag = post(f"/ofrep/v1/evaluate/flags/{live.key}", {"context": {"targetingKey": 0}})
             assert live.key in api.get(f"/api/features/{sdk}").json()["features"]
-            assert api.get("/readyz").status_code == 503
+            assert api.get("/readyz").status_code == (200 if fault is locked_rows else 503)
             served_by = datetime.now(UTC)
         hashed = ["control" if bucket(live.key, unit) < 0.5 else "green" for unit in range(12)]
         assert [reply["variant"] for reply in replies] == hashed
@@ -232,17 +233,68 @@ def test_stopping_stores_what_is_pending(tmp_path, monkeypatch, patience):
         assert sum(live.status["units"].values()) == 3
 
 
-@pytest.mark.parametrize("fault", [silent, down])
-def test_stopping_gives_up_on_the_database(fault, postgres, monkeypatch, caplog):
-    monkeypatch.setattr("peekproof.service.service._SECONDS_AFTER_A_STALL", 0)
-    monkeypatch.setattr(exposures, "_FLUSH_SECONDS", 0.01)
+def test_a_locked_experiment_holds_up_only_its_own_writes(postgres):
     url = postgres.new_database()
-    with ExitStack() as outage, service_on(url) as api:
+    with service_on(url, 2) as api, ThreadPoolExecutor(8) as pool:
+        locked, free = (Live(api, PURCHASE | {"window": "P7D"}) for _ in range(2))
+        now = datetime.now(UTC).isoformat()
+
+        def expose(live, unit):
+            return live.send({"unit": unit, "variant": "green", "time": now})["accepted"]
+
+        def buy(unit):
+            order = {"unit": unit, "time": now, "values": {"purchase": 1}}
+            return api.post("/v1/events", json=order).json()["accepted"]
+
+        assert expose(locked, "indexed") == buy("nobody") == expose(locked, "unindexed") == 1
+        with psycopg.connect(url) as connection:
+            connection.execute("SELECT * FROM heads ORDER BY experiment LIMIT 1 FOR UPDATE")
+            waiting = [pool.submit(buy, "indexed"), pool.submit(buy, "unindexed")]
+            waiting.append(pool.submit(expose, locked, "new"))
+            share = pool.submit(api.put, f"{locked.path}/traffic", json={"share": 0.5})
+            wait_for(lambda: api.app.state.service.writer._holds.held)
+            for unit in range(5):
+                assert expose(free, unit) == buy(unit) == 1
+            assert "exposure" not in free.post("/assignments", {"unit": "assigned"})
+            free.post("/stop")
+            assert not any(write.done() for write in [*waiting, share])
+        assert [write.result() for write in waiting] == [1, 1, 1]
+        assert share.result().is_success
+        for live, exposed, buyers in (locked, 3, 2), (free, 6, 5):
+            assert sum(live.status["units"].values()) == exposed
+            lines = map(json.loads, api.get(f"{live.path}/log").text.splitlines())
+            events = [event for line in lines for event in line.get("events", ())]
+            assert sum(bool(event.get("values")) for event in events) == buyers
+
+
+def test_a_write_gives_up_on_a_lock_that_lasts(postgres):
+    url = postgres.new_database()
+    with service_on(url) as api:
         live = Live(api)
-        outage.enter_context(fault(url))
-        monkeypatch.setattr(api.app.state.service.settings, "stall_seconds", 0.3)
-        assert live.post("/assignments", {"unit": 1})["exposure"] == "pending"
-    assert "stopped before storing them: 1" in caplog.text
+        api.app.state.service.writer._room._seconds = 0.1
+        with locked_rows(url):
+            assert (
+                "locked the experiment" in live.send({"unit": 1, "variant": "green"}, 503)["detail"]
+            )
+        wait_for(lambda: not api.app.state.service.writer._holds.held)
+        assert live.send({"unit": 1, "variant": "green"})["accepted"] == 1
+
+
+def test_stopping_gives_up_on_the_database(tmp_path):
+    url = f"sqlite:///{tmp_path}/test.db"
+    server = Server(url, tmp_path, assignment_seconds="0.05")
+    hasty = (
+        "from peekproof.service import deadline; deadline._SECONDS_TO_STOP = 0.3;"
+        "import runpy, sys; runpy.run_path(sys.argv.pop(1), run_name='__main__')"
+    )
+    server.command[:0] = [sys.executable, "-c", hasty]
+    with server:
+        live = Live(server.client)
+        with locked_file(url):
+            assert live.post("/assignments", {"unit": 1})["exposure"] == "pending"
+            server.process.terminate()
+            assert server.process.wait(10) == 0
+    assert "stopped before storing them: 1" in server.log.read_text()
 
 
 def test_an_exposure_that_crosses_with_a_stop_is_not_passed_off_as_stored(tmp_path, monkeypatch):

@@ -33,7 +33,7 @@ def serve(
 
     from peekproof.access.service import check_strength
     from peekproof.api.protocol import BoundedProtocol
-    from peekproof.service import logs
+    from peekproof.service import deadline, logs
     from peekproof.settings import Settings
     from peekproof.store.database import Database
 
@@ -66,7 +66,7 @@ def serve(
             http=BoundedProtocol,
             ws="none",
             timeout_keep_alive=75,
-            timeout_graceful_shutdown=20,
+            timeout_graceful_shutdown=deadline.SECONDS_FOR_REQUESTS,
             timeout_worker_healthcheck=30,
         )
 

@@ -16,6 +16,7 @@ from peekproof.service.recorder import Recorder
 from peekproof.service.subscriptions import takes_loose_values
 from peekproof.service.writer import Writer
 from peekproof.store import experiments, outcomes
+from peekproof.store.holds import HeldError
 from peekproof.timing import CLOCK_SKEW, DAY
 from peekproof.units.commands import Upgrade
 
@@ -54,10 +55,12 @@ class Timekeeper:
         older = await self._find(experiments.older_keys)
         open_keys = {e.key for e in await asyncio.to_thread(self._reader.unarchived)}
         for experiment in older:
-            await self._attempt(partial(self._recorder.apply, command=Upgrade()), experiment)
+            await self._attempt(
+                partial(self._recorder.apply, command=Upgrade()), experiment, waits=True
+            )
         for experiment in older:
             if experiment.key in open_keys and takes_loose_values(experiment):
-                while left := await self._attempt(self._recorder.index, experiment):
+                while left := await self._attempt(self._recorder.index, experiment, waits=True):
                     logger.info("Upgrading %s: %s units to go", experiment.key, f"{left:,}")
         return 3600
 
@@ -102,6 +105,8 @@ class Timekeeper:
         for experiment in behind:
             try:
                 busy = await self._writer.analyse(experiment)
+            except HeldError:
+                pass
             except Exception:
                 _report_failure(experiment)
             else:
@@ -119,10 +124,13 @@ class Timekeeper:
         return self._recorder.clock() - time.monotonic_ns() // 1000
 
     async def _attempt(
-        self, work: Callable[[Experiment], object], experiment: Experiment
+        self, work: Callable[[Experiment], object], experiment: Experiment, *, waits: bool = False
     ) -> object:
+        """Unless it `waits`, it leaves an experiment that is locked to the next round."""
         try:
-            return await self._writer.run(work, experiment)
+            return await (self._writer.run if waits else self._writer.attempt)(work, experiment)
+        except HeldError:
+            return None
         except Exception:
             _report_failure(experiment)
             return None

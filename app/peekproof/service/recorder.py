@@ -33,6 +33,7 @@ from peekproof.store import (
 from peekproof.store.bulk import Writes
 from peekproof.store.database import Database, EventKind, lock_for_setup
 from peekproof.store.erasure import Mentions
+from peekproof.store.holds import LockedError
 from peekproof.timing import Clock, wall_clock
 from peekproof.units.commands import Archive, Command, Erase, Events, Heard
 from peekproof.units.history import is_current
@@ -284,7 +285,7 @@ class Recorder:
         try:
             with self.database.write(rows=rows, events=events) as connection:
                 yield connection
-        except (ConflictError, InvalidInputError):
+        except (ConflictError, InvalidInputError, LockedError):
             raise  # Refusals come before any change.
         except BaseException:
             self._units.forget(experiment.id for experiment in changing)

@@ -6,7 +6,6 @@ import gc
 import logging
 import platform
 import sys
-import time
 from collections.abc import AsyncIterator
 from contextlib import asynccontextmanager, suppress
 from typing import Any
@@ -23,6 +22,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.errors import ConflictError, NotFoundError
 from peekproof.planning.plan import freeze
 from peekproof.service.clock import Timekeeper, repeat
+from peekproof.service.deadline import limit_stopping
 from peekproof.service.ingestion import Ingestion
 from peekproof.service.linking import Linker
 from peekproof.service.reader import Reader
@@ -50,7 +50,6 @@ logger = logging.getLogger("peekproof")
 _M_ARENA_MAX = -8
 
 _SEARCHES_AT_ONCE = 100
-_SECONDS_AFTER_A_STALL = 2
 
 
 class Service:
@@ -77,6 +76,7 @@ class Service:
 
     @asynccontextmanager
     async def running(self) -> AsyncIterator[None]:
+        limit_stopping(self._give_up)
         await asyncio.to_thread(self.board.load)
         await self.access.remember()
         _tune_interpreter()
@@ -96,7 +96,6 @@ class Service:
         try:
             yield
         finally:
-            watchdog = asyncio.create_task(self._abandon_a_silent_database())
             for chore in chores:
                 chore.cancel()
             await asyncio.wait(chores)
@@ -104,17 +103,11 @@ class Service:
             for part in (self.exposures, self.assigner, self.board, self.readiness, self.linker):
                 await part.close()
             await self.writer.close()
-            watchdog.cancel()
             self.database.close()
-            self.database.abandon()  # The read of a cancelled chore may still be waiting.
 
-    async def _abandon_a_silent_database(self) -> None:
-        """It first leaves time for a frozen replica to lose its locks."""
-        began, patience = time.monotonic(), self.settings.stall_seconds + _SECONDS_AFTER_A_STALL
-        while (left := max(began, self.database.committed_at) + patience - time.monotonic()) > 0:
-            await asyncio.sleep(left)
-        logger.error("Stopping without the database, which has taken no write for %g s", patience)
-        self.database.abandon()
+    def _give_up(self) -> None:
+        logger.error("Stopping with work unfinished, as time has run out")
+        self.exposures.tell_of_losses()
 
     async def experiment(self, key: str) -> Experiment:
         return self.reader.known.get(key) or await asyncio.to_thread(self.reader.experiment, key)
@@ -169,7 +162,7 @@ class Service:
         return await self.experiment(request.key)
 
     async def apply(self, experiment: Experiment, command: Command) -> Command | None:
-        await self.exposures.flush()  # A stop would turn them away.
+        await self.exposures.flush(experiment)  # A stop would turn them away.
         logged = await self.writer.run(self.recorder.apply, experiment, command)
         await self.board.refresh()
         return logged

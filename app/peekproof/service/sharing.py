@@ -109,9 +109,9 @@ class Sharing:
         everything = [sent for job in jobs for sent in job.sent]
         groups = {sent.subscribers for sent in everything}
         readers = set[int]().union(*(subscribers.experiments for subscribers in groups))
-        if memberships.catch_up(connection, readers):
-            return
         people = with_other_ids(persons, (sent.person for sent in everything))
+        if memberships.catch_up(connection, readers, people):
+            return
         self._units = memberships.units_of(connection, sorted(people))
         self._families = outcomes.families(connection, sorted({s.family for s in everything}))
         self._rows: list[Row] = []

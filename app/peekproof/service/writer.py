@@ -6,6 +6,7 @@ import time
 from collections import deque
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from contextvars import copy_context
 from functools import partial
 from typing import Any, ParamSpec, TypeVar, overload
@@ -19,7 +20,9 @@ from peekproof.service.recorder import NOT_YET, Job, Recorder
 from peekproof.service.right_of_way import RightOfWay
 from peekproof.service.sharing import Report, Shares
 from peekproof.service.transaction import Turn, is_wide
+from peekproof.service.waiting_room import WaitingRoom
 from peekproof.store.database import OUTAGES
+from peekproof.store.holds import HeldError, Holds, LockedError
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -43,6 +46,10 @@ class Writer:
     def __init__(self, recorder: Recorder) -> None:
         self._recorder = recorder
         self._thread = ThreadPoolExecutor(1, "writer")
+        self._holds = holds = Holds(recorder.database.read)
+        self._room = WaitingRoom(
+            holds, lambda: self._on_thread(holds.look), recorder.database.lock_seconds
+        )
         self._analyst = ThreadPoolExecutor(1, "analyst")
         self._analysing: dict[Experiment, asyncio.Task[float]] = {}
         self._waiting: deque[_Waiting] = deque()
@@ -68,12 +75,9 @@ class Writer:
         if len(self._waiting) >= _MOST_WAITING:
             raise UnavailableError("The service is saturated: send the request again shortly.")
         future = asyncio.get_running_loop().create_future()
-        self._waiting.append((job, future))
-        self._events_in_hand += (size := job.size)
-        if size >= _LARGE_JOB:
+        self._enqueue(job, future)
+        if job.size >= _LARGE_JOB:
             self.lull.clear()
-        if self._draining is None or self._draining.done():
-            self._draining = asyncio.create_task(self._drain())
         return future
 
     @property
@@ -91,7 +95,7 @@ class Writer:
     def analyse(self, experiment: Experiment) -> asyncio.Future[float]:
         """Brings its snapshot up to date. Gives the seconds of processor time that this took."""
         if not is_wide(experiment):
-            return self.run(lambda: _timed(self._recorder.analyse, experiment)[0])
+            return asyncio.create_task(self._analyse(experiment))
         if experiment not in self._analysing:
             self._analysing[experiment] = asyncio.create_task(self._analyse_aside(experiment))
         return asyncio.shield(self._analysing[experiment])
@@ -103,19 +107,30 @@ class Writer:
         more = _REST_A_COMMIT * min(seconds, self._seconds_committing - before)
         await asyncio.sleep(min(more, most - seconds))
 
-    def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> asyncio.Future[T]:
-        """Gives any other write its turn between commits."""
-        call = partial(write, *args, **kwargs)
-        return asyncio.wrap_future(self._thread.submit(copy_context().run, call))
+    async def run(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """Gives any other write its turn between commits. It must be one transaction."""
+        while True:
+            try:
+                return await self.attempt(write, *args, **kwargs)
+            except HeldError as error:
+                await self._room.wait(error.experiment)
 
-    def transact(self, change: Callable[[Connection], T]) -> asyncio.Future[T]:
+    async def attempt(self, write: Callable[P, T], *args: P.args, **kwargs: P.kwargs) -> T:
+        """As `run`, but raises `HeldError` rather than wait for a head that is being held."""
+        try:
+            return await self._on_thread(partial(self._holds.run, partial(write, *args, **kwargs)))
+        finally:
+            if self._holds.held:
+                self._room.watch()
+
+    async def transact(self, change: Callable[[Connection], T]) -> T:
         """Runs the change in a transaction of its own."""
 
         def write() -> T:
             with self._recorder.database.write() as connection:
                 return change(connection)
 
-        return self.run(write)
+        return await self.run(write)
 
     def probe(self) -> None:
         """Blocks until the writer has had a turn, and the database would take a write."""
@@ -130,14 +145,28 @@ class Writer:
         if self._draining:
             await self._draining
         await asyncio.gather(*self._analysing.values())
+        self._room.close()
         await asyncio.to_thread(self._thread.shutdown)
         self._analyst.shutdown()
+
+    def _on_thread(self, call: Callable[[], T]) -> asyncio.Future[T]:
+        return asyncio.wrap_future(self._thread.submit(copy_context().run, call))
+
+    def _enqueue(self, job: Job[Any] | Shares, future: asyncio.Future[Any]) -> None:
+        self._waiting.append((job, future))
+        self._events_in_hand += job.size
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.create_task(self._drain())
+
+    async def _analyse(self, experiment: Experiment) -> float:
+        return (await self.attempt(_timed, self._recorder.analyse, experiment))[0]
 
     async def _analyse_aside(self, experiment: Experiment) -> float:
         try:
             folding = self._analyst.submit(_timed, self._recorder.fold, experiment)
             seconds, folded = await asyncio.wrap_future(folding)
-            await self.run(self._recorder.keep, experiment, *folded)
+            with suppress(HeldError):
+                await self.attempt(self._recorder.keep, experiment, *folded)
         except Exception:
             metrics.background_failures.inc()
             logger.exception("The looks of %s failed, and will be tried again", experiment.key)
@@ -179,11 +208,13 @@ class Writer:
 
         turn = Turn(on_storing)
         try:
-            results = await self.run(self._recorder.record, [job for job, _ in group], turn)
+            results = await self.attempt(self._recorder.record, [job for job, _ in group], turn)
+        except HeldError as error:
+            await self._sift(group, error.experiment)
         except Exception as error:
             metrics.failed_commits.inc()
             for waiting in group:
-                if len(group) > 1 and not isinstance(error, OUTAGES):
+                if len(group) > 1 and not isinstance(error, (LockedError, *OUTAGES)):
                     await self._commit([waiting])  # One bad job must not fail its neighbours.
                 elif not waiting[1].done():
                     waiting[1].set_exception(error)
@@ -194,13 +225,38 @@ class Writer:
             looks = {experiment: self.analyse(experiment) for experiment in turn.overdue}
             for (job, future), result in zip(group, results, strict=True):
                 if result is NOT_YET:
-                    self._waiting.append((job, future))
-                    self._events_in_hand += job.size
+                    self._enqueue(job, future)
                 elif looks and isinstance(job, Job) and job.experiment in looks:
                     # Its senders wait for its looks, or the backlog could grow without bound.
                     looks[job.experiment].add_done_callback(partial(_answer, future, result))
                 elif not future.done():
                     future.set_result(result)
+
+    async def _sift(self, group: list[_Waiting], held: int) -> None:
+        """Sets aside the jobs that need a head that is being held, and commits the others."""
+        others = []
+        for job, future in group:
+            needed = job.experiment.id if isinstance(job, Job) else None
+            if len(group) == 1 or needed in self._holds.held:
+                self._room.wait(needed or held).add_done_callback(
+                    partial(self._resume, job, future)
+                )
+            else:
+                others.append((job, future))
+        if len(others) == len(group):
+            # Only a transaction can tell whom a shared outcome reaches.
+            await self._commit(others[: len(others) // 2])
+            await self._commit(others[len(others) // 2 :])
+        elif others:
+            await self._commit(others)
+
+    def _resume(
+        self, job: Job[Any] | Shares, future: asyncio.Future[Any], freed: asyncio.Future[None]
+    ) -> None:
+        if not (error := freed.exception()):
+            self._enqueue(job, future)
+        elif not future.done():
+            future.set_exception(error)
 
 
 def _answer(future: asyncio.Future[T], result: T, _: object) -> None:

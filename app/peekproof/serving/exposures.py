@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections import Counter, OrderedDict, defaultdict, deque
+from collections import Counter, defaultdict, deque
 from contextlib import suppress
 from dataclasses import dataclass
 from itertools import islice
@@ -51,7 +51,7 @@ class Exposures:
         self._board, self._recorder, self._writer = board, recorder, writer
         self.right_of_way = writer.right_of_way
         self.roll_call = RollCall(board, recorder, writer)
-        self._waiting: OrderedDict[_Place, _Waiting] = OrderedDict()
+        self._waiting: dict[_Place, _Waiting] = {}
         self._queues = defaultdict[str, deque[_Place]](deque)
         self._draining: dict[str, asyncio.Task[None]] = {}
         self._closing = False
@@ -66,7 +66,7 @@ class Exposures:
     ) -> Unstored | None:
         """Waits for the commit until `seconds` after `since`, but only briefly behind bulk work.
 
-        Both count from the oldest in the queue, so nobody waits for a database that is behind.
+        Both count from the oldest in its queue, so nobody waits for an experiment that is behind.
         """
         place = experiment.key, unit
         self.roll_call.assigning.add(experiment.id)
@@ -80,7 +80,7 @@ class Exposures:
             if experiment.key not in self._draining:
                 self._draining[experiment.key] = asyncio.create_task(self._drain(experiment.key))
         stored = self._waiting[place].stored
-        while not stored.done() and (left := self._patience(since, seconds)) > 0:
+        while not stored.done() and (left := self._patience(experiment, since, seconds)) > 0:
             await asyncio.wait([stored], timeout=min(left, seconds * _BULK_SHARE))
         if not stored.done():
             metrics.deferred_exposures.inc()
@@ -90,10 +90,11 @@ class Exposures:
     def note_missing_attribute(self, experiment: Experiment) -> None:
         self._unmatched[experiment.key] += 1
 
-    async def flush(self) -> None:
-        """Gives those that are waiting a few seconds to be stored."""
-        if self._waiting:
-            await asyncio.wait([w.stored for w in self._waiting.values()], timeout=_FLUSH_SECONDS)
+    async def flush(self, experiment: Experiment | None = None) -> None:
+        """Gives those that are waiting, for it or for any, a few seconds to be stored."""
+        places = self._queues.get(experiment.key, ()) if experiment else self._waiting
+        if stored := [self._waiting[place].stored for place in places]:
+            await asyncio.wait(stored, timeout=_FLUSH_SECONDS)
 
     async def report(self) -> float:
         """Hands the counts to the experiments' health checks."""
@@ -117,13 +118,17 @@ class Exposures:
             with suppress(TimeoutError, UnavailableError, *OUTAGES):
                 await asyncio.wait_for(self.report(), _FLUSH_SECONDS)
                 await asyncio.wait_for(self.roll_call.leave(), _FLUSH_SECONDS)
+        self.tell_of_losses()
+
+    def tell_of_losses(self) -> None:
+        """As the process ends."""
         if lost := len(self._waiting) + self._lost.total():
             logger.error("Exposures lost, as the service stopped before storing them: %d", lost)
 
-    def _patience(self, since: float, seconds: float) -> float:
+    def _patience(self, experiment: Experiment, since: float, seconds: float) -> float:
         if self._writer.has_bulk:
             seconds *= _BULK_SHARE
-        oldest = next(iter(self._waiting.values()))
+        oldest = self._waiting[self._queues[experiment.key][0]]
         return min(since, oldest.since) + seconds - time.monotonic()
 
     async def _drain(self, key: str) -> None:

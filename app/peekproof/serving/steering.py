@@ -99,7 +99,7 @@ class Steering:
                     f"Change `serving` first, as it does not suit the new plan. {error.detail}"
                 ) from None
 
-        await self._exposures.flush()
+        await self._exposures.flush(old)
         await self._writer.transact(replace)
         await self._spread()
 
@@ -108,7 +108,7 @@ class Steering:
             registrations.lock_unused(connection, experiment)
             registrations.remove(connection, experiment.id)
 
-        await self._exposures.flush()
+        await self._exposures.flush(experiment)
         await self._writer.transact(delete)
         await self._spread()
 

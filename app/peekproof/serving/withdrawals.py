@@ -1,6 +1,7 @@
 """Withdraws the variants that have an alarm, where the registration asks for that."""
 
 import asyncio
+from contextlib import suppress
 from typing import NamedTuple
 
 from sqlalchemy import select
@@ -9,6 +10,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.service.recorder import Recorder
 from peekproof.service.writer import Writer
 from peekproof.serving.board import Board
+from peekproof.store.holds import HeldError
 from peekproof.store.tables import snapshots
 from peekproof.timing import to_micros
 from peekproof.units.commands import Withdraw
@@ -37,12 +39,13 @@ class Withdrawals:
             if flag.experiment.registration.on_alarm == "withdraw" and flag.state != "archived"
         ]
         for snapshot in await asyncio.to_thread(self._news, watched) if watched else ():
-            await self._heed(*snapshot)
+            with suppress(HeldError):
+                await self._heed(*snapshot)
         return _PAUSE_SECONDS
 
     async def _heed(self, experiment: Experiment, seq: int, alarms: list[tuple[str, int]]) -> None:
         for alarm in alarms:
-            if await self._writer.run(self._recorder.apply, experiment, Withdraw(*alarm)):
+            if await self._writer.attempt(self._recorder.apply, experiment, Withdraw(*alarm)):
                 await self._board.refresh()
         self._heeded[experiment] = seq
 

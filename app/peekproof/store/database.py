@@ -1,24 +1,22 @@
 """Connections, durable transactions and migrations."""
 
 import re
-import socket
 import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import Any, Literal
-from weakref import WeakSet
 
 from alembic import command
 from alembic.config import Config
 from alembic.util import CommandError
-from psycopg import OperationalError, ProgrammingError
+from psycopg import ProgrammingError
 from psycopg.conninfo import conninfo_to_dict
 from sqlalchemy import URL, Connection, Engine, create_engine, event, exc, func, make_url, select
 
 from peekproof.errors import InvalidInputError, UnavailableError
-from peekproof.store import driver
+from peekproof.store import driver, holds
 from peekproof.store.turns import MENDED_IN, Turns
 
 # What a database that is down, full or busy raises: the request is fine, and may be sent again.
@@ -51,13 +49,10 @@ class Database:
     def __init__(self, url: str, stall_seconds: float = 15) -> None:
         self.url = _normalised(url)
         self._stall_seconds = stall_seconds
+        self.lock_seconds = 2 * stall_seconds
+        """Long enough to see a frozen replica evicted."""
         self._reads = _engine(self.url)
         self._writes = _engine(self.url)
-        self.committed_at = 0.0
-        """When a write last succeeded, by the monotonic clock."""
-        self._abandoned, self._sessions = False, WeakSet[Any]()
-        for engine in () if self.is_sqlite else (self._reads, self._writes):
-            event.listen(engine, "connect", self._note_session, insert=True)
         self._turns = None
         if self.is_sqlite and sqlite3.sqlite_version_info < MENDED_IN:
             self._turns = Turns(Path(self.url.database or "").resolve(), _SQLITE_WAIT_SECONDS)
@@ -68,7 +63,6 @@ class Database:
 
     def read(self) -> Connection:
         """Each statement sees every commit made before it."""
-        self._check_wanted()
         return self._reads.connect()
 
     @contextmanager
@@ -80,10 +74,7 @@ class Database:
         One with "shared" `events` runs alone among those with any, or an outcome and its person's
         exposure could each be stored without seeing the other.
         """
-        self._check_wanted()
-        opening = self._opening(self._stall_seconds + seconds + rows * _SECONDS_A_ROW)
-        if events and not self.is_sqlite:
-            opening += f";SELECT {_EVENT_LOCKS[events]}({_OUTCOMES_LOCK})"
+        opening = self._opening(self._stall_seconds + seconds + rows * _SECONDS_A_ROW, events)
         turn = self._turns.take() if self._turns else nullcontext()
         with turn, self._writes.connect() as connection:
             try:
@@ -99,7 +90,6 @@ class Database:
                 if not self.is_sqlite:
                     driver.run(connection, "COMMIT")
                 connection.commit()
-                self.committed_at = time.monotonic()
             finally:
                 connection.rollback()  # A commit that fails may leave the transaction open.
 
@@ -132,39 +122,23 @@ class Database:
         if self._turns:
             self._turns.close()
 
-    def abandon(self) -> None:
-        """Fails every later use, and frees the threads that are waiting for PostgreSQL.
-
-        A frozen server's machine still answers keepalives, so nothing else would end their wait.
-        """
-        self._abandoned = True
-        for session in list(self._sessions):
-            with (
-                suppress(OperationalError, OSError),
-                socket.fromfd(session.fileno(), socket.AF_INET, socket.SOCK_STREAM) as line,
-            ):
-                line.shutdown(socket.SHUT_RDWR)
-
-    def _note_session(self, session: Any, _record: object) -> None:
-        self._sessions.add(session)
-        self._check_wanted()
-
-    def _check_wanted(self) -> None:
-        if self._abandoned:
-            raise UnavailableError("The service is stopping: send the request again.")
-
-    def _opening(self, seconds: float) -> str:
+    def _opening(self, seconds: float, events: EventKind | None) -> str:
         if self.is_sqlite:
             # Taking the write lock first means that a transaction never fails on upgrading to it.
             return "BEGIN IMMEDIATE"
         # PostgreSQL evicts a frozen replica, and those behind it wait long enough to see that.
         # The settings are local because PgBouncer shares sessions, and cost no round trip here.
         limit = round(seconds * 1000)
-        return (
+        opening = (
             "BEGIN ISOLATION LEVEL READ COMMITTED;"
             f"SET LOCAL idle_in_transaction_session_timeout = {limit};"
             f"SET LOCAL lock_timeout = {2 * limit}"
         )
+        if events:
+            opening += f";SELECT {_EVENT_LOCKS[events]}({_OUTCOMES_LOCK})"
+        if brief := holds.lock_seconds.get():
+            opening += f";SET LOCAL lock_timeout = {min(round(brief * 1000), 2 * limit)}"
+        return opening
 
 
 def _begin(connection: Connection, opening: str) -> None:

@@ -9,7 +9,7 @@ from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import UnavailableError
 from peekproof.looks.results import Checkpoint, History, LedgerEntry
-from peekproof.store import bulk, codec, driver, older
+from peekproof.store import bulk, codec, driver, holds, older
 from peekproof.store.tables import backlog, heads, history, log, snapshots
 from peekproof.units.commands import Command
 from peekproof.units.effects import Effects
@@ -56,7 +56,8 @@ class Snapshot:
 def lock_heads(connection: Connection, experiments: Sequence[int]) -> dict[int, HeadRow]:
     """Locks in a fixed order, so that replicas cannot deadlock."""
     ending = " FOR UPDATE" * (connection.dialect.name == "postgresql")
-    return read_heads(connection, experiments, ending)
+    with holds.locking(experiments):
+        return read_heads(connection, experiments, ending)
 
 
 def read_heads(
