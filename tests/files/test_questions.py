@@ -438,3 +438,98 @@ def test_a_column_of_feature_flags_may_name_several_experiments():
     metric = {"key": "x", "type": "binary", "window": "none"}
     with pytest.raises(InvalidInputError, match="several experiments"):
         analyze({"variants": ["A", "B"], "metrics": [metric], "sample_size": 100}, events)
+
+
+def pair(header, scale=1):
+    """The second column is higher by 0.05 of the scale."""
+    first, noise = np.random.default_rng(1).uniform(0.3, 0.7, (2, 40))
+    scores = np.array([first, first + 0.05 + (noise - noise.mean()) / 10]).T * scale
+    return pd.DataFrame(scores, columns=header.split()).rename_axis("id")
+
+
+@pytest.mark.parametrize(
+    ("header", "scale"),
+    [
+        ("train test", 1),
+        ("accuracy val_accuracy", 1),
+        ("human judge", 1),
+        ("seed1 seed2", 1),
+        ("pass@1 pass@10", 1),
+        ("top1 top5", 100),
+        ("math reading", 100),
+        ("systolic diastolic", 200),
+    ],
+)
+def test_two_columns_are_not_always_two_models(header, scale):
+    result = answered(pair(header, scale), {"entry": header.split()})
+    assert result.difference.estimate == approx(0.05 * scale)
+
+
+@pytest.mark.parametrize(
+    ("header", "scale", "options"),
+    [
+        ("alice bob", 1, {}),
+        ("alice bob", 100, {"control": "alice"}),
+        ("postgres mysql", 100, {"direction": "decrease"}),
+        ("baseline rag", 100, {}),
+        ("TabNet zephyr", 100, {}),
+        ("val_acc_a val_acc_b", 100, {}),
+    ],
+)
+def test_two_models_of_any_name_need_only_a_sign_that_they_are(header, scale, options):
+    assert compare(pair(header, scale), **options).difference.estimate == approx(0.05 * scale)
+
+
+@pytest.mark.parametrize("is_long", [False, True])
+def test_a_learning_curve_is_no_sample(is_long):
+    frame = pair("old new").rename_axis("epoch").reset_index()
+    frame = frame.melt("epoch", var_name="model", value_name="score") if is_long else frame
+    assert "points on one curve" in question(frame).detail
+    assert answered(frame, {"item": "epoch"}).entries[0].n == 40
+
+
+def test_a_melted_frame_needs_no_option_if_its_variables_are_models():
+    assert compare(wide().melt("id")).p_value == P
+    assert question(pair("height width").reset_index().melt("id"))
+
+
+def test_labels_under_any_name_are_offered():
+    frame = wide(survived=1 * (np.arange(60) % 5 < 3))
+    assert answered(frame, {"label": "survived"}).entries[1].mean == 1
+
+
+def test_folds_as_scikit_learn_mlflow_and_tidymodels_save_them(tmp_path):
+    scores = pair("lr rf")[:10].reset_index(drop=True)
+    expected = approx(compare(scores, folds=10).p_value)
+    for model in scores:
+        own = {"fit_time": scores.lr * 9, "score_time": scores.lr / 9, "test_score": scores[model]}
+        pd.DataFrame(own).to_csv(tmp_path / f"{model}.csv")
+    files = sorted(tmp_path.iterdir())
+    assert answered(files, {"score": "test_score"}, {"folds": "10"}).p_value == expected
+    runs = scores.reset_index().melt("index").set_axis(["fold", "model", "auc"], axis=1)
+    logged = runs.set_axis(["params.fold", "params.model", "metrics.auc"], axis=1)
+    assert compare(logged.assign(run_id=range(20), experiment_id=1)).p_value == expected
+    tidy = runs.rename(columns={"model": "wflow_id"}).assign(estimator="binary")
+    assert answered(tidy, {"model": "wflow_id"}, score="auc").p_value == expected
+
+
+def test_sums_above_or_spreads_below_are_no_items():
+    scores = pair("old new").round(3).reset_index(drop=True)
+    above, below = [scores.agg(["sum"]), scores], [scores, scores.agg(["mean", "std"])]
+    for parts, row in [(above, "row 1:"), (below, "row 41:")]:
+        with pytest.raises(InvalidInputError) as caught:
+            compare(pd.concat(parts, ignore_index=True))
+        assert f"{row} The row holds the sums or the means" in caught.value.in_full()
+    with pytest.raises(InvalidInputError, match="'mean', 'std'"):
+        compare(scores.describe())
+
+
+def test_a_first_row_of_scores_names_no_models():
+    with pytest.raises(InvalidInputError, match="add a header"):
+        compare(pair("old new").rename("q{}".format).to_csv(header=False).encode())
+    assert compare(pair("0.1 0.01")).control == "0.1"
+
+
+def test_a_sheets_name_can_raise_the_direction(tmp_path):
+    wide().to_excel(tmp_path / "results.xlsx", sheet_name="RMSE")
+    assert answered(tmp_path / "results.xlsx", {"direction": "decrease"}).verdict == "worse"

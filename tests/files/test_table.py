@@ -101,7 +101,13 @@ def test_a_broken_table_is_refused_with_its_line(text, words):
     assert all(word in refusal(text) for word in words)
 
 
-@pytest.mark.parametrize("encoding", ["latin-1", "utf-16"])
+@pytest.mark.parametrize("encoding", ["utf-16-le", "utf-16-be"])
+def test_utf_16_is_told_by_its_mark(encoding):
+    table = tables_of("\ufeffunit\tcity\r\n1\tKöln\r\n".encode(encoding))
+    assert (table.header, table.sample) == (["unit", "city"], [["1"], ["Köln"]])
+
+
+@pytest.mark.parametrize("encoding", ["latin-1", "cp850"])
 def test_other_encodings_are_refused(encoding):
     with pytest.raises(InvalidInputError, match="UTF-8"):
         tables_of("name\nÉva\n".encode(encoding))

@@ -38,7 +38,8 @@ class CsvTable(Table):
         names = {plain(name) for name in expected}
         headers = [_find_header(head, separator, names) for separator in _SEPARATORS]
         _, self.separator, self.header_line, self.header = max(headers, key=lambda h: h.merit)
-        self.title = "".join(head[: self.header_line - 1])
+        above = "".join(head[: self.header_line - 1])
+        self.title = " ".join(above.replace(self.separator, " ").split())
 
     def chunks(self) -> Iterator[Chunk]:
         with self._file.lines() as text:
@@ -112,7 +113,7 @@ class CsvTable(Table):
                     line,
                     f"The row has {len(row)} cells but the header, on line {self.header_line}, "
                     f"has {width}. Put quotes around a cell that holds {self.separator!r}, keep "
-                    "the separators of empty cells, and delete notes.",
+                    "the separators of empty cells, name every column, and delete notes.",
                 )
             kept[line] = row[:width]
         return list(kept), list(kept.values())

@@ -139,6 +139,6 @@ def _from_zip(file: File, expected: Collection[str], sheet: str | None) -> Table
     from peekproof.files.workbook import sheet_as_csv  # Slow to load.
 
     file.check_size(sum(sizes.values()))
-    table = CsvTable(sheet_as_csv(file, sheet), expected)
-    table.counted_in = "row"
+    table = CsvTable(text := sheet_as_csv(file, sheet), expected)
+    table.counted_in, table.title = "row", f"{text.name} {table.title}"
     return table

@@ -1,5 +1,6 @@
 """A file's bytes, on disk or uploaded, gzipped or not."""
 
+import codecs
 import gzip
 import io
 import zlib
@@ -11,6 +12,8 @@ from typing import IO, cast
 from peekproof.errors import InvalidInputError, TooLargeError
 
 _GZIP = b"\x1f\x8b"
+# As Excel's "Unicode Text" and PowerShell's output begin.
+_UTF_16 = (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE)
 
 
 class File:
@@ -50,13 +53,15 @@ class File:
 
     @contextmanager
     def lines(self) -> Iterator[io.TextIOWrapper]:
-        """The lines of a UTF-8 file, with their ends."""
+        """The lines of a text file, with their ends."""
+        encoding = "utf-16" if self.start().startswith(_UTF_16) else "utf-8-sig"
         try:
-            with self.open() as file, io.TextIOWrapper(file, "utf-8-sig", newline="") as text:
+            with self.open() as file, io.TextIOWrapper(file, encoding, newline="") as text:
                 yield text
         except UnicodeDecodeError:
             raise InvalidInputError(
-                'The file is not UTF-8 text. Save it as "CSV UTF-8", or convert it with iconv.'
+                "The file is not UTF-8 text, Parquet or xlsx. Save it as one of those; in a "
+                'spreadsheet, as "CSV UTF-8".'
             ) from None
 
     def start(self) -> bytes:

@@ -19,6 +19,7 @@ _MOST_ROWS = 2**20
 
 
 def sheet_as_csv(file: File, sheet: str | None) -> File:
+    """The file that it gives has the sheet's name."""
     try:
         # The library warns of styles and extensions that it skips, none of which holds a cell.
         with file.open() as source, warnings.catch_warnings(action="ignore"):
@@ -27,7 +28,8 @@ def sheet_as_csv(file: File, sheet: str | None) -> File:
             for page in sheets.values():
                 page.reset_dimensions()  # Some writers state a size that leaves rows out.
             filled = [n for n, page in sheets.items() if _is_table(_rows(page.values, file))]
-            rows = list(_rows(sheets[_chosen(list(sheets), filled, sheet)].values, file))
+            sheet = _chosen(list(sheets), filled, sheet)
+            rows = list(_rows(sheets[sheet].values, file))
     except PeekproofError:
         raise
     except Exception as error:  # A damaged workbook raises whatever its zip or its XML does.
@@ -35,7 +37,7 @@ def sheet_as_csv(file: File, sheet: str | None) -> File:
     width, text = max(map(len, rows), default=0), io.StringIO()
     file.check_size(width * len(rows))
     csv.writer(text).writerows(row + [""] * (width - len(row)) for row in rows)
-    return File(text.getvalue().encode(errors="replace"), file.name)
+    return File(text.getvalue().encode(errors="replace"), sheet)
 
 
 def _is_table(rows: Iterator[list[str]]) -> bool:

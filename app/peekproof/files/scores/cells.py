@@ -58,6 +58,10 @@ class Glance(NamedTuple):
         return set(self.numbers) <= {0, 1}
 
     @property
+    def is_share(self) -> bool:
+        return all(0 <= x <= 1 for x in self.numbers)
+
+    @property
     def is_numbering(self) -> bool:
         return self.is_whole and len(self.numbers) > 7 and bool((np.diff(self.numbers) > 0).all())
 
@@ -80,8 +84,7 @@ class Glance(NamedTuple):
 
     @property
     def _kind(self) -> str:
-        is_share = min(self.numbers) >= 0 and max(self.numbers) <= 1
-        return "whole" if self.is_whole else "share" if is_share else "real"
+        return "whole" if self.is_whole else "share" if self.is_share else "real"
 
 
 def related(glances: Mapping[int, Glance], rows: int) -> list[int]:

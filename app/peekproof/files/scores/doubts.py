@@ -13,6 +13,7 @@ from peekproof.files.scores.codes import combine, determines, distinct
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
+from peekproof.files.scores.turning import folds_question
 from peekproof.files.tables import FILE, ROW
 from peekproof.stats.arrays import Ints
 
@@ -116,6 +117,26 @@ def ask_about_conditions(rows: ScoreRows, keys: Ints) -> None:
             )
 
 
+def ask_about_curves(rows: ScoreRows) -> None:
+    """Each point of a learning curve is much like the one before, so any gap would look certain."""
+    layout = rows.layout
+    for at in layout.having(None, "index"):
+        name = layout.header[at]
+        if names.CURVE.fullmatch(names.word(name)) and _mostly_rises(layout.glances[at].numbers):
+            raise AmbiguousFileError(
+                f"The rows follow a run by {shown(name)}, and points on one curve are not "
+                "independent. Compare the finished models on test items, or the ends of several "
+                "runs.",
+                [Reading("they do not: each row is an item of its own", {"item": name})],
+            )
+
+
+def ask_about_folds(rows: ScoreRows) -> None:
+    """scikit-learn's `cross_validate` does not number its folds, which would pass for items."""
+    if {"fit_time", "score_time"} <= set(rows.layout.header):
+        raise folds_question("Each model", len(next(iter(rows.series.values())).rows))
+
+
 def ask_about_pairing(rows: ScoreRows) -> None:
     """Before the models count as independent: does a column show that they share their items?"""
     layout, series = rows.layout, list(rows.series.values())
@@ -206,6 +227,12 @@ def ask_about_groups(rows: ScoreRows, items: Ints | None, paired: bool) -> None:
             "group alone, use `where`.",
             [*readings, Reading("no: each item stands alone", {"cluster": ROW})],
         )
+
+
+def _mostly_rises(numbers: list[float]) -> bool:
+    """It starts again for each model, or stands still while each has its turn."""
+    steps = np.diff(numbers)
+    return bool((steps > 0).sum() > 3 * (steps < 0).sum() + 1)
 
 
 def _is_measured(rows: ScoreRows, at: int) -> bool:

@@ -11,6 +11,7 @@ from peekproof.files.scores import names
 from peekproof.files.scores.cells import Glance, related
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import meaning
+from peekproof.files.table import CHUNK_ROWS
 from peekproof.files.tables import FILE, ROW, Tables
 
 _MAX_COLUMNS = 4 * MAX_ENTRIES
@@ -51,6 +52,19 @@ class ScoreLayout:
         """The columns that hold something and have been given no part."""
         return self._unread_besides(self.values)
 
+    @property
+    def model_readings(self) -> list[Reading]:
+        """For the columns whose text repeats. A long file's first rows may be of one model."""
+        least = 2 if len(self.tables.sample[0]) < CHUNK_ROWS else 1
+        found = [
+            at
+            for at in self.having(None, "item")
+            if self._is_text(at)
+            and least <= len(set(self.glances[at].filled))
+            and not self._is_distinct(at)
+        ]
+        return [self._reading(at, "names the models", "model") for at in found[:5]]
+
     def label_readings(self, positions: Sequence[int]) -> list[Reading]:
         return [self._reading(at, "holds the right answers", "label") for at in positions[:5]]
 
@@ -60,8 +74,12 @@ class ScoreLayout:
                 f"The file has {len(self.header):,} columns; the limit is {_MAX_COLUMNS}. Give "
                 "each model a column, and each item a row."
             )
-        digits = all(any(map(str.isdigit, name)) for name in self.header)
-        if digits and len(Glance.at(self.header).numbers) == len(self.header):
+        first, *rest = self.header[: -1 if self.tables.several else None]
+        # Numbers may name models, beside a column such as `id` that shows the row to be a header.
+        is_header = names.role_of(first) or self._options.entry
+        cells = rest if rest and not is_header else [first, *rest]
+        digits = all(any(map(str.isdigit, name)) for name in cells)
+        if digits and len(Glance.at(cells).numbers) == len(cells):
             raise InvalidInputError(
                 f"The first row, {listed(self.header)}, holds numbers: add a header that names "
                 "the models."
@@ -88,7 +106,7 @@ class ScoreLayout:
         options, require = self._options, self.tables.require
         if not self.having("model", "label") and not options.label:
             for at in self.having(None):
-                if names.ARM.fullmatch(names.word(self.header[at])) and self._is_text(at):
+                if self._names_the_models(at):
                     self._roles[at] = "model"
         for at, wanted in self.tables.conditions:
             self._roles[at] = self._roles[at] or ("ignored" if wanted else None)
@@ -108,6 +126,12 @@ class ScoreLayout:
             self._roles |= dict.fromkeys(self.having("model"))
         elif self.tables.several and not self.having("model"):
             self._roles[require(FILE)] = "model"
+
+    def _names_the_models(self, at: int) -> bool:
+        title, cells = names.word(self.header[at]), list(dict.fromkeys(self.tables.sample[at]))
+        # A melted frame's `variable` holds what were its columns, which could be metrics too.
+        is_melted = title == "variable" and len(cells) > 1 and all(names.models_among(cells))
+        return self._is_text(at) and (is_melted or bool(names.ARM.fullmatch(title)))
 
     def _keeps_no_role(self, role: str, at: int) -> bool:
         """A cluster may also be a part of what tells the items apart."""
@@ -171,6 +195,7 @@ class ScoreLayout:
                     Reading("models; each column is a data set", {"rows": "models"}),
                     Reading("data sets; the models are columns", {"rows": "datasets"}),
                     Reading("test items; the models are columns", {"rows": "items"}),
+                    *self.model_readings,
                 ],
             )
 
@@ -183,11 +208,11 @@ class ScoreLayout:
             # Reading the others names the cell that is no score.
             others = self._unread_besides([])
             texts = [at for at in others if not self.glances[at].numbers]
-            if found and (repeating := [at for at in texts if not self._is_distinct(at)]):
+            if found and not all(map(self._is_distinct, texts)):
                 raise self._question(
                     f"Only {self.tables.names(found)} holds scores; the cells of "
                     f"{self.tables.names(texts)} are no numbers. Does a column name the models?",
-                    [self._reading(at, "names the models", "model") for at in repeating],
+                    self.model_readings,
                 )
             return others if len(others) == 2 and self.label is None else found
         if self.label is not None and not any(map(self._hits, found)):
@@ -196,7 +221,7 @@ class ScoreLayout:
         plausible = [
             at for at, title in zip(found, titles, strict=True) if self._may_be_a_model(at, title)
         ]
-        sure = plausible if len(found) == 2 else self._plain_models(plausible)
+        sure = self._plain_pair(plausible) if len(found) == 2 else self._plain_models(plausible)
         alike = [[b for b in sure if self._are_alike(a, b, len(found))] for a in sure]
         if sure == found and all(group == found for group in alike):
             return found
@@ -207,13 +232,25 @@ class ScoreLayout:
         if len(groups) == 1 and len(found) <= _MOST_PICKED_FROM:
             groups += combinations(found, len(found) - 1)
         readings = [self._entries(g) for g in dict.fromkeys([*groups, tuple(found)]) if g[1:]]
-        texts = [at for at in self._unread_besides(found) if not self._is_distinct(at)]
-        readings += [self._reading(at, "names the models", "model") for at in texts[:3]]
+        classes = {frozenset(self.glances[at].numbers) for at in found}
+        if self.label is None and len(found) > 2 and len(classes) == 1:
+            readings += self.label_readings([at for at in found if at not in sure])
+        alone = "" if sure else " If the file is about one model, give the other's file too."
         raise self._question(
             f"It is not plain that {self.tables.names(found)} are all one score of different "
-            "models. Which columns are the models?",
-            readings,
+            f"models. Which columns are the models?{alone}",
+            readings + self.model_readings,
         )
+
+    def _plain_pair(self, found: list[int]) -> list[int]:
+        options = self._options
+        are_scores = bool(
+            self.having("label", "dataset", "fold")
+            or any((options.control, options.direction, options.design, options.rows))
+            or all(self.glances[at].is_share for at in found)
+        )
+        titles = [self.header[at] for at in found]
+        return found if len(found) < 2 or names.may_be_a_pair(titles, are_scores) else []
 
     def _plain_models(self, found: list[int]) -> list[int]:
         """Of over two columns, any may be a fact about the rows, until it is shown not to be."""

@@ -7,7 +7,7 @@ from string import ascii_lowercase
 from peekproof.files.cells import plain
 
 _ROLES = {
-    "index": r"|#|index|idx|row|unnamed_\d+",
+    "index": r"|#|index|idx|row|(unnamed|index_level)_\d+",
     "fold": r"(cv_|k_?)?(fold|split)(_?(id|no|num|number|index|idx))?",
     "repeat": r"(run|repeat|repetition|rep|seed|trial|iteration|attempt)(_?id)?|random_seed",
     "dataset": r"(data_?set|benchmark|task|corpus)(_name)?",
@@ -28,7 +28,12 @@ ARM = re.compile(
     r"|llm|provider|checkpoint|approach|estimator"
 )
 _SIZE = re.compile(r"tiny|small|medium|large")
-_SAMPLE = re.compile(rf"({_ROLES['repeat']}|rater|annotator|judge|sample)_?(\d+|[a-z])")
+# A series of samples, of questions or of cut-offs, and so not of models.
+_SAMPLE = re.compile(
+    rf"(.*_)?({_ROLES['repeat']}|rater|annotator|judge|sample)_?(\d+|[a-z])"
+    r"|(q|question|item|day|week|top|acc|rouge|bleu)_?\d+|(pass|hits?|recall|ndcg)_(at_)?\d+"
+)
+CURVE = re.compile(r"(.*_)?(epoch|step)")
 # A word for a model's place in a comparison, and those for its make.
 _PART = re.compile(
     r"(old(er)?|new(er|est)?|base(line)?|candidate|control|treatment|before|after|champion"
@@ -67,7 +72,8 @@ _TRIALS = _containing(
 )
 _ERRORS = (
     "error err loss losses latency latencies [nr]?msl?e n?mae [sw]?mape mase rmspe [wct]er "
-    "perplexity ppl bpb bpc nll logloss brier ece crps fid lpips deviance regret fpr fnr runtime"
+    "perplexity ppl bpb bpc nll logloss brier ece crps fid lpips deviance regret fpr fnr runtime "
+    "response_time fehler(rate|quote)? erreur latenz laufzeit"
 )
 _LOWER_WORDS = _ERRORS + (
     " time duration seconds sec ms cost price usd entropy distance failure fail failed miss misses "
@@ -90,6 +96,10 @@ _DETAIL = _containing(
     "difference delta gain improvement change std stderr sd se variance confidence prob "
     "probability p is has flag rank param visitor user session conversion best worst max min"
 )
+# Of two columns, these tell apart two sides of one model or of one item.
+_SIDE = _containing(
+    "train training val valid validation human judge outcome lower upper height width"
+)
 
 _SUMS_UP = (
     r"totals?|sum|summe|gesamt|average|avg|mean|median|geo_?mean|overall|std|stdev|sd|wins?|losses"
@@ -102,6 +112,8 @@ _SUMMARY = re.compile(
 )
 _FOOTER = re.compile(r"\W*(best|acc(uracy)?|params?|parameters|p.?value|improvement)\W*(\(.*\))?")
 _SAYS_LOWER = re.compile(r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better|[(\[](s|min|μs|ns)[)\]]")
+# What MLflow, and Weights & Biases, put before a run's settings.
+_TRACKED = re.compile(r"^(params|config)\.(?=.)")
 # Not in `mAP` or `mIoU`.
 _HUMP = re.compile(r"(?<=[a-z])(?=[A-Z][a-z]{2})|(?<=[a-z]{2})(?=[A-Z])")
 
@@ -116,7 +128,8 @@ def word(name: str) -> str:
 
 
 def role_of(name: str) -> str | None:
-    return next((role for role, names in _ROLES.items() if re.fullmatch(names, word(name))), None)
+    said = word(_TRACKED.sub("", name))
+    return next((role for role, names in _ROLES.items() if re.fullmatch(names, said)), None)
 
 
 def models_among(titles: list[str], correlated: Container[str] = ()) -> list[bool]:
@@ -125,7 +138,7 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     Being `correlated` with the others is not enough, since so is a row's difficulty.
     """
     own = differences(titles)
-    if not any(own) or sorted(own) == list(ascii_lowercase[: len(own)]):
+    if _are_a_series(own):
         return [not _SAMPLE.fullmatch(word(title)) for title in titles]
     shared = set.intersection(*(set(words(title)) for title in titles))
     are_called_models = not shared.isdisjoint(("model", "pred", "prediction"))
@@ -141,6 +154,23 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     ]
     # A size with no other beside it may be the row's.
     return [is_plain and [title] != sizes for title, is_plain in zip(titles, plainly, strict=True)]
+
+
+def may_be_a_pair(titles: list[str], are_scores: bool) -> bool:
+    """Two columns are the usual pair of models, but something must say so.
+
+    `alice` and `bob` will do if they are known to hold scores. Otherwise so would `math` and `art`.
+    """
+    own = differences(titles)
+    if _are_a_series(own):
+        return all(models_among(titles))
+    said = [each for title in titles for each in words(title)]
+    is_named = any(map(_MODEL_WORD.fullmatch, said)) or any(map(_COINED.search, titles))
+    return (are_scores or is_named) and not any(map(_SIDE.fullmatch, own))
+
+
+def _are_a_series(own: list[str]) -> bool:
+    return not any(own) or sorted(own) == list(ascii_lowercase[: len(own)])
 
 
 def _is_made_of(known: re.Pattern[str], title: str) -> bool:

@@ -30,7 +30,9 @@ from peekproof.files.tables import FILE, ROW, Progress
 from peekproof.stats.arrays import Floats, Ints
 
 _NAMING = ("model", "label", "metric", "dataset", "fold", "repeat", "cluster", "file")
-_LAST_ROWS = 5
+# As many as a frame's `describe()` has.
+_LAST_ROWS = 8
+_LEAST_SUMMED = 5
 
 
 class ModelScores(NamedTuple):
@@ -58,7 +60,7 @@ class ScoreRows:
         self.series = self._by_column() if layout.model is None else self._by_model(layout.model)
         self._check_the_count()
         if layout.model is None:
-            self._check_the_last_row()
+            self._check_the_outer_rows()
         scores = (each.values for each in self.series.values())
         self.is_binary = all(((x == 0) | (x == 1) | np.isnan(x)).all() for x in scores)
 
@@ -159,15 +161,21 @@ class ScoreRows:
                     "Delete them, or leave them out with `where`."
                 )
 
-    def _check_the_last_row(self) -> None:
-        """A spreadsheet's row of sums or averages may have any name, or none."""
-        columns = [each.values for each in self.series.values()]
-        is_unnamed = any(self._blanks[at] == self.count - 1 for at in self.ids)
-        if is_unnamed or all(len(x) > _LAST_ROWS and _sums_up(x[-1], x[:-1]) for x in columns):
-            cause = "has no name" if is_unnamed else "holds the sums or the means of the others"
-            raise self.refusal(
-                self.count - 1, f"The last row {cause}. If it is no item, delete it."
-            )
+    def _check_the_outer_rows(self) -> None:
+        """A spreadsheet's row of sums or averages may have any name, or none.
+
+        It may be the first, or the last, or have a few such as the spreads below it.
+        """
+        columns, last = [each.values for each in self.series.values()], self.count - 1
+        if any(self._blanks[at] == last for at in self.ids):
+            raise self.refusal(last, "The last row has no name. If it is no item, delete it.")
+        for at in (-1, -2, -3, 0) if min(map(len, columns)) > _LEAST_SUMMED else ():
+            if all(_sums_up(x[at], x[:at] if at else x[1:]) for x in columns):
+                raise self.refusal(
+                    at % self.count,
+                    "The row holds the sums or the means of the others. Delete every row that is "
+                    "no item.",
+                )
 
     def _mark(self, label: int) -> None:
         layout = self.layout
@@ -220,13 +228,14 @@ class ScoreRows:
             f"{listed(list(self.series)) or 'none'}. Give each model a column or a file, or use "
             f"the columns model and score. {self.tables.described}"
         )
+        readings = self.layout.model_readings if self.series and not self._options.model else []
         if self.tables.several and self._options.model != FILE:
-            raise AmbiguousFileError(detail, [Reading("each file is a model", {"model": FILE})])
-        raise InvalidInputError(detail)
+            readings.insert(0, Reading("each file is a model", {"model": FILE}))
+        raise AmbiguousFileError(detail, readings) if readings else InvalidInputError(detail)
 
 
 def _sums_up(last: float, others: Floats) -> bool:
-    if (others == last).any():
+    if len(others) < _LEAST_SUMMED or (others == last).any():
         return False
     mean = float(others.mean())
     # Below zeros and ones, a share stands out however it was rounded.

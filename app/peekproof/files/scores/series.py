@@ -26,12 +26,18 @@ class Lineup:
         keys = rows.keys("item", "dataset", "fold", "repeat")
         if keys is not None and (self._subjects is not None or not rows.layout.having("dataset")):
             doubts.ask_about_conditions(rows, keys)
+        if self._subjects is None and not self.folds and not options.cluster:
+            doubts.ask_about_curves(rows)
+            if not options.design:
+                doubts.ask_about_folds(rows)
         if keys is not None and self._subjects is not None and options.item != ROW:
             doubts.ask_about_runs(rows, keys)
         self._settle_missing()
         self._averaged = self._average_repeats()
         if self._subjects is not None and distinct(self._subjects) > 1:
             keys = self._subjects
+        elif self.folds and (runs := rows.keys("repeat")) is not None and not self._shared(runs):
+            keys = rows.keys("item", "dataset", "fold")  # A tracker gives each fold a run's id.
         self.design: ComparisonDesign = options.design or self._infer_design(keys)
         if self.design != "cross_validation" and not options.cluster and not self.by_dataset:
             doubts.ask_about_groups(rows, self._subjects, self.design == "paired")

@@ -64,12 +64,16 @@ def _searched(
         )
     scored = {at: match[1] for at, match in splits.items() if match[2] == metric}
     if len(scored) > 10 and options.test_train_ratio is None:
-        ways = [k for k in (2, 3, 4, 5, 10, len(scored)) if len(scored) % k == 0]
-        raise AmbiguousFileError(
-            f"The search has {len(scored)} splits. How many folds make one pass over the data?",
-            [Reading(f"{len(scored) // k} times {k} folds", {"folds": str(k)}) for k in ways],
-        )
+        raise folds_question("The search", len(scored))
     return metric, scored
+
+
+def folds_question(subject: str, splits: int) -> AmbiguousFileError:
+    ways = sorted(k for k in {2, 3, 4, 5, 10, splits} if splits % k == 0)
+    return AmbiguousFileError(
+        f"{subject} has {splits} splits. How many folds make one pass over the data?",
+        [Reading(f"{splits // k} times {k} folds", {"folds": str(k)}) for k in ways],
+    )
 
 
 def _data_sets(tables: Tables, columns: dict[int, str], options: ScoreOptions) -> dict[int, str]:
