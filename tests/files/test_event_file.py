@@ -33,7 +33,7 @@ def read(tmp_path):
 @pytest.mark.parametrize("pack", [bytes, gzip.compress])
 @pytest.mark.parametrize("kind", ["csv", "ndjson"])
 def test_events_are_in_time_order_over_the_whole_file(read, kind, pack):
-    times = random.Random(1).sample(range(NOW), 3000)
+    times = random.Random(1).sample(range(NOW // 2, NOW), 3000)
     rows = [
         {"unit": f"0{n}", "variant": PLAN.variants[n % 2], "time": from_micros(time).isoformat()}
         for n, time in enumerate(times)

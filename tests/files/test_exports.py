@@ -200,3 +200,81 @@ def test_a_paired_file_is_always_shuffled_and_keeps_its_pairs_together(timed):
     units = [int(event.unit) for event in events]
     assert units[::2] == units[1::2]
     assert 150 < sum(unit < 200 for unit in units[:400]) < 250
+
+
+def brief(events):
+    return [(e.unit, e.variant, e.time.day, e.values) for e in events]
+
+
+JOIN = "unit,variant,seen_at,paid_at,revenue\n{}a,A,2024-01-01,,0\nb,B,2024-01-02,2024-01-09,5\n"
+
+
+@pytest.mark.parametrize("before", [0, 600])
+def test_a_joined_outcome_counts_at_its_own_time(before):
+    body = JOIN.format("a,A,2024-01-01,NULL,NULL\n" * before).encode()
+    options = {"values": "bought=@row", "time": "seen_at,paid_at"}
+    assert brief(read(body, plan(BOUGHT, REVENUE), **options)[0])[before:] == [
+        ("a", "A", 1, None),
+        ("b", "B", 2, None),
+        ("b", None, 9, {"bought": 1, "revenue": 5}),
+    ]
+    with pytest.raises(AmbiguousFileError) as caught:
+        read(body, plan(REVENUE), time="seen_at")
+    assert [r.options for r in caught.value.readings] == [{"time": "seen_at,paid_at"}]
+
+
+def test_a_joined_value_needs_its_time_and_two_alike_both_count():
+    options = {"registration": plan(REVENUE), "time": "seen_at,paid_at"}
+    assert "line 2: This" in refusal(JOIN.format("c,A,2024-01-01,,7\n").encode(), **options)
+    events, _ = read(JOIN.format("b,B,2024-01-02,2024-01-09,5\n").encode(), **options)
+    assert len({event.id for event in events if event.values}) == 2
+
+
+def test_a_time_that_every_row_has_is_no_outcomes():
+    body = b"unit,variant,time,loaded_at,bought\na,A,2024-01-01,2024-02-01,0\n"
+    assert len(read(body + b"b,B,2024-01-01,2024-02-01,1", WINDOWED)[0]) == 2
+
+
+@pytest.mark.parametrize("unset", ["1970-01-01 00:00:00", "1969-12-31 16:00", "1900-01-01"])
+@pytest.mark.parametrize("row", ["b,B,{},", "a,,{},1"])
+def test_a_null_time_that_was_written_as_zero_is_refused(row, unset):
+    body = f"unit,variant,time,bought\na,A,2024-01-01,\n{row.format(unset)}".encode()
+    assert "line 3: Its time is in 1970 or before" in refusal(body, WINDOWED)
+
+
+def test_times_in_the_wrong_unit_are_refused_but_a_simulation_may_count_from_1970():
+    body = "unit,variant,time\na,A,1970-01-{}\nb,B,1970-01-21 03:00".format
+    assert "too small a unit" in refusal(body("21 02:00").encode(), WINDOWED)
+    assert len(read(body("01").encode(), WINDOWED)[0]) == 2
+
+
+def test_google_analytics_parameters_are_columns():
+    def record(name, day, key, **value):
+        parameter = {"key": key, "value": {"string_value": None, "set_timestamp_micros": 1} | value}
+        return {"event_name": name, "time": f"2024-01-0{day}", "unit": 1, "params": [parameter]}
+
+    seen = record("seen", 1, "arm", string_value="B")
+    body = json.dumps([seen, record("purchase", 2, "total", double_value=9.5)]).encode()
+    assert brief(read(body, TRACKED, variant="arm")[0]) == [
+        ("1", "B", 1, None),
+        ("1", None, 2, {"bought": 1, "revenue": 9.5}),
+    ]
+
+
+def test_repeated_rows_raise_the_tools_own_id():
+    body = b"unit,time,revenue,messageId\n" + b"a,2024-01-01,5,m1\n" * 2
+    with pytest.raises(AmbiguousFileError) as caught:
+        read(body, plan(REVENUE))
+    events, _ = read(body, plan(REVENUE), **caught.value.readings[0].options)
+    assert [event.id for event in events] == ["m1", "m1"]
+
+
+def test_rows_with_no_unit_are_left_out_as_advised():
+    body = b"unit,variant,bought\na,A,1\nNULL,B,0"
+    assert "`where` to 'unit!=NULL'" in refusal(body, FINAL)
+    assert len(read(body, FINAL, where="unit!=NULL")[0]) == 1
+
+
+def test_a_time_is_suggested_before_a_date():
+    body = b"unit,variant,event_date,event_timestamp\na,A,20240101,1704100000"
+    assert "If 'event_timestamp' holds times" in refusal(body, WINDOWED)

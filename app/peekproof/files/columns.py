@@ -7,14 +7,16 @@ from typing import NamedTuple
 
 from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import listed, plain, shown
+from peekproof.files.cells import MISSING, listed, plain, shown
 from peekproof.files.numbers import Decimal
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.tables import FILE, ROW, UNNAMED, Tables
-from peekproof.files.times import DateOrder
+from peekproof.files.times import DateOrder, is_time
 
 _ROLES = ("unit", "variant", "time", "id", "event")
 _EVENT_NAMES = ("event_name", "event name", "eventName", "event_type", "event type")
+_TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
+_MESSAGE_ID = re.compile(r"(.*\.)?\$?(message_?id|insert_id)|uuid")
 _EXPERIMENT = re.compile(
     r"(.*\.)?\$?((experiment|exp|ab.?test|(feature.?)?flag)|test(?=.))[ _-]?(id|key|name)?"
 )
@@ -28,7 +30,8 @@ class Columns:
     """The column of unit ids, or `@row` to make each row a unit."""
     variant: str | None = None
     time: str | None = None
-    """The column of times, or several that make one: `date,hour`."""
+    """The column of times, or several that make one: `date,hour`. In a join, the exposure's and
+    then the outcome's."""
     id: str | None = None
     values: str | None = None
     """Columns named otherwise than their registered value: `purchase=converted,revenue=amount`."""
@@ -93,6 +96,8 @@ class TableLayout:
             self.roles["event"] = [next(iter(found.values()))]
         if "event" in self.roles:
             self._track(design)
+        self.outcome_time = self._take_outcome_time()
+        """In a join, an exposure's row also holds an outcome, whose time is in this column."""
         self.absent = [name for name in registered if name not in self.feeds]
         if "unit" not in self.roles and not self.by_row:
             raise InvalidInputError(
@@ -107,6 +112,23 @@ class TableLayout:
         return [
             at for at, name in header if at not in used and not name.startswith((FILE, UNNAMED))
         ]
+
+    @property
+    def unread_times(self) -> list[int]:
+        """Those that sound like times, with mere dates last."""
+        names = {at: plain(self.tables.header[at]) for at in self.unread}
+        found = [at for at, name in names.items() if _TIME_LIKE.search(name)]
+        return sorted(found, key=lambda at: names[at].endswith("date"))
+
+    def check_for_message_ids(self) -> None:
+        """For a file that repeats its values: the tool's own id says whether they were retries."""
+        found = [self.tables.header[at] for at in self.unread]
+        if found := [name for name in found if _MESSAGE_ID.fullmatch(plain(name))]:
+            raise AmbiguousFileError(
+                "Some rows repeat an earlier one's unit, time and values. Which column tells a "
+                "retry from a second purchase? If none does, remove these.",
+                [Reading(f"rows of one {shown(name)} count once", {"id": name}) for name in found],
+            )
 
     def check_for_one_experiment(self) -> None:
         for at in self.unread:
@@ -136,6 +158,15 @@ class TableLayout:
                 f"No column is named 'variant' or like a registered value ({listed(self.absent)})"
                 f". Set the option `variant` or `values`. {self.tables.described}"
             )
+
+    def _take_outcome_time(self) -> int | None:
+        """The last column of times, if it shares a file with the first and is no mere hour."""
+        times = self.roles.get("time", [])
+        if len(times) > 1 and "variant" in self.roles and self.tables.meet(times[0], times[-1]):
+            cells = self.tables.sample[times[-1]]
+            if all(plain(cell) in MISSING or is_time(cell) for cell in cells):
+                return times.pop()
+        return None
 
     def _track(self, design: Design) -> None:
         """Feeds values from the rows of named events, as a metric's `track` says."""

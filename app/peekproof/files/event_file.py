@@ -21,10 +21,16 @@ from peekproof.files.spool import Spool
 from peekproof.files.table import CHUNK_ROWS
 from peekproof.files.table_events import TableEvents
 from peekproof.files.tables import Progress, Tables
+from peekproof.timing import DAY
 from peekproof.units.event import Event
 from peekproof.units.intake import MAX_WARNINGS, Intake
 
 _Chunks = Iterable[EventColumns]
+_YEAR = 365 * DAY
+_UNSET = (
+    "Its time is in 1970 or before, as a null that was written as 0 is, or a number that was read "
+    "in too small a unit. Give its real time, or leave the row out."
+)
 
 
 class EventFile(NamedTuple):
@@ -67,6 +73,8 @@ def checked_file(
         if faults:
             detail = "The file has invalid events, so none was taken."
             raise InvalidInputError(detail + (reader.advice if reader else ""), _brief(faults))
+        if reader:
+            reader.check_repeats(spool)
         warnings = [*(reader.warnings if reader else ()), *warnings, *spool.warnings(place)]
         unread = reader.unread if reader else []
         spool.near_misses |= intake.near_misses(unread)
@@ -108,7 +116,16 @@ def _fill(
             raise too_many_rows(max_rows)
         if len(warnings) < MAX_WARNINGS:
             warnings |= dict.fromkeys(batch.warnings)
+    faults = faults or [Fault(location=place(line), detail=_UNSET) for line in _unset_times(spool)]
     return faults, [] if faults else [*warnings, *linkage.check(spool, registration.windowed)]
+
+
+def _unset_times(spool: Spool) -> list[int]:
+    """The first lines timed in 1970 or before, unless the file is simulated and counts from 0."""
+    first, last = spool.period or (_YEAR, _YEAR)
+    if first >= _YEAR or 2 * abs(first) < last < 10 * _YEAR:
+        return []
+    return list(islice(spool.lines_before(_YEAR), MAX_FAULTS))
 
 
 def _brief(faults: list[Fault]) -> list[Fault]:

@@ -18,6 +18,7 @@ Records = Callable[[], Iterable[tuple[int, Record]]]
 MAX_COLUMNS = 1000
 
 _USUAL_COLUMNS = 200
+_NESTING = frozenset({dict, list})
 _ASIDE = re.compile(r"\s*(?:$|#|//|```)")
 
 
@@ -39,15 +40,31 @@ class RecordTable(Table):
 
 
 def flattened(record: Record) -> Record:
-    if dict not in map(type, record.values()):
+    if _NESTING.isdisjoint(map(type, record.values())):
         return record
     flat: Record = {}
     for name, cell in record.items():
+        cell = _by_key(cell) if isinstance(cell, list) else cell
         if isinstance(cell, dict):
             flat |= {f"{name}.{inner}": value for inner, value in flattened(cell).items()}
         else:
             flat[name] = cell
     return flat
+
+
+def _by_key(cells: list[Any]) -> object:
+    """Google Analytics lists its parameters, each with a field for every type that it may have."""
+    found = {}
+    for cell in cells:
+        match cell:
+            case {"key": str(key), "value": dict(typed)}:
+                given = (
+                    v for kind, v in typed.items() if kind.endswith("_value") and v is not None
+                )
+                found[key] = next(given, None)
+            case _:
+                return cells
+    return found
 
 
 def filled_lines(file: File) -> Iterator[tuple[int, str]]:

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 
-from peekproof.files.cells import MISSING, Cells, plain, refuse_cells
+from peekproof.files.cells import MISSING, Cells, plain, refuse_cells, shown
 
 _MAX_LENGTH = 256
 _NO_ID = frozenset({"", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A"})
@@ -21,13 +21,16 @@ class Identifiers(Cells):
         ids = list(map(str.strip, cells))
         complete, longest = _NO_ID.isdisjoint(ids), max(map(len, ids))
         if (self._required and not complete) or "+" in "".join(ids) or longest > _MAX_LENGTH:
-            faults = zip(lines, ids, map(self._fault, ids), strict=True)
+            faults = zip(lines, ids, (self._fault(id, name) for id in ids), strict=True)
             refuse_cells(name, [(line, cell, fault) for line, cell, fault in faults if fault])
         return ids if complete else [None if cell in _NO_ID else cell for cell in ids]
 
-    def _fault(self, cell: str) -> str | None:
+    def _fault(self, cell: str, name: str) -> str | None:
         if self._required and cell in _NO_ID:
-            return "is no id, and every row needs one. Fill it in, or delete the row."
+            return (
+                "is no id, and every row needs one. Fill it in, or leave such rows out: set the "
+                f"option `where` to {shown(f'{name}!={cell}')}."
+            )
         if len(cell) > _MAX_LENGTH:
             return f"is longer than {_MAX_LENGTH} characters."
         if _ROUNDED.fullmatch(cell):

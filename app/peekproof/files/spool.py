@@ -142,9 +142,9 @@ class Spool:
             if self._digest:
                 prefix = self._digest.hexdigest()
                 columns.units = [f"{prefix}-{unit}" for unit in columns.units]
-            for row, line in enumerate(columns.lines.tolist()) if self._repeats else ():
-                if line in self._repeats:
-                    columns.ids[row] += f"-{self._repeats[line]}"
+            for row, line in enumerate(columns.lines.tolist()) if self.repeats else ():
+                if line in self.repeats and columns.ids[row]:
+                    columns.ids[row] += f"-{self.repeats[line]}"
             yield Checked(columns, entries, ties)
 
     def exposed_units(self) -> Iterator[str]:
@@ -157,14 +157,18 @@ class Spool:
         times = (each.times[each.exposes].tolist() for each, _ in self._chunks)
         return zip(self.exposed_units(), chain.from_iterable(times), strict=True)
 
+    def lines_before(self, time: int) -> Iterator[int]:
+        for each, _ in self._chunks:
+            yield from each.lines[(each.times != NO_TIME) & (each.times < time)].tolist()
+
     def warnings(self, place: Callable[[int], str]) -> list[str]:
         warnings = []
-        if self._repeats:
+        if self.repeats:
             warnings.append(
                 "Rows that repeat the unit, time and values of an earlier row: "
-                f"{len(self._repeats):,}, the first on {place(min(self._repeats))}. With no "
+                f"{len(self.repeats):,}, the first on {place(min(self.repeats))}. With no "
                 "id column, each is added as a value of its own. If they were logged twice, remove "
-                "them or add an id column."
+                "them, or name a column of ids in the option `id`."
             )
         if (name := self.sortedness.sorted_by) and not (self.period or self.samples):
             warnings.append(
@@ -178,7 +182,7 @@ class Spool:
         self._ids.close()
 
     @cached_property
-    def _repeats(self) -> dict[int, int]:
+    def repeats(self) -> dict[int, int]:
         """For each line whose made id has come before in its file, which time this is."""
         ids: Iterable[list[int]] = chain.from_iterable(part.keys.T.tolist() for part in self._ids)
         alike = groupby(ids, lambda row: (row[0], row[1], row[2] // LINES_A_FILE))

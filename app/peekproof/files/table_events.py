@@ -1,6 +1,5 @@
 """A table's rows as events."""
 
-import re
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from hashlib import blake2b
@@ -12,7 +11,8 @@ import numpy as np
 
 from peekproof.design.registration import Design
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import Cells, listed, plain, shown
+from peekproof.files import joins
+from peekproof.files.cells import MISSING, Cells, listed, plain, shown
 from peekproof.files.columns import Columns, TableLayout, ValueSource
 from peekproof.files.event_columns import NO_TIME, EventColumns, values_by_row
 from peekproof.files.labels import Identifiers, LabelCells
@@ -23,7 +23,6 @@ from peekproof.files.tables import ROW, Column, Progress, Tables
 from peekproof.files.times import Times
 from peekproof.timing import DAY, MICROSECOND
 
-_TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
 _CAUSES_LISTED = 20
 _TO_DAY_END = DAY - 1
 
@@ -37,6 +36,7 @@ class TableEvents:
         self._tables, self._design, self._options = tables, design, options
         tables.keep_only(options.where)
         self._layout = layout = TableLayout(tables, design, options)
+        self._windowed = {n for m in design.metrics if m.window != "none" for n in m.outcomes}
         if variant := layout.roles.get("variant"):
             # An outcome belongs to its unit, whichever experiment or country its row leaves empty.
             cells = _joined(variant)
@@ -67,12 +67,19 @@ class TableEvents:
         self._adding = sorted(added & set(layout.feeds))
         self._makes_ids = bool(self._adding) and "id" not in layout.roles
 
+    def check_repeats(self, spool: Spool) -> None:
+        if spool.repeats:
+            self._layout.check_for_message_ids()
+
     def spool(self, samples: Samples | None) -> Spool:
         return Spool(made_ids=self._makes_ids, row_units=self._layout.by_row, samples=samples)
 
     def read(self, on_progress: Progress) -> Iterator[EventColumns]:
-        layout = self._layout
-        for lines, read in self._tables.read(self._columns(), on_progress):
+        layout, columns, unread = self._layout, self._columns(), joins.UnreadTimes()
+        may_be_joined = self._windowed and {"time", "variant"} <= columns.keys()
+        times = layout.unread_times if may_be_joined and layout.outcome_time is None else []
+        columns |= {at: self._tables.column(at, Cells()) for at in times}
+        for lines, read in self._tables.read(columns, on_progress):
             size = len(lines)
             values = {name: read["value", name] for name in layout.feeds}
             for name, feed in layout.feeds.items():
@@ -82,27 +89,38 @@ class TableEvents:
             for name in self._final.intersection(values):
                 self._empty[name] += int(np.isnan(values[name]).sum())
             read.setdefault("unit", range(self._count + 1, self._count + size + 1))
-            segments = {name: read["segment", name] for name in layout.segments}
-            events = EventColumns.of_table(lines, read, values, segments)
             self._count += size
-            variants = {form.variant for form in events.forms} - {None}
-            self._exposes = self._exposes or bool(variants)
+            self._exposes = self._exposes or any(read.get("variant", ()))
             if self._unseen:
                 self._unseen -= set(map(plain, set(read["event"])))
             for name, found in self._fed_by.items():
                 if len(found) < _CAUSES_LISTED:
                     found.update(compress(read.get("event", repeat("")), values[name] > 0))
-            if NO_TIME in events.times:
-                self._advise_on_times()
-            self._finish(events)
-            if events := self._taken(events, read.get("event")):
-                yield events
+            if times:
+                windowed = {name: x for name, x in values.items() if name in self._windowed}
+                unread.add(read["variant"], {columns[at].name: read[at] for at in times}, windowed)
+            segments = {name: read["segment", name] for name in layout.segments}
+            for events in (
+                [EventColumns.of_table(lines, read, values, segments)]
+                if layout.outcome_time is None
+                else joins.apart(lines, read, values, segments, self._windowed)
+            ):
+                if NO_TIME in events.times:
+                    self._advise_on_times()
+                self._finish(events)
+                if events := self._taken(events, read.get("event")):
+                    yield events
+        if times:
+            unread.check(columns["time"].name)
+        self._check_what_was_taken()
+
+    def _check_what_was_taken(self) -> None:
         if self._count == self._skipped.total():
             cause = "that the options and the plan take" if self._count else "below its header"
             cause = "that `where` keeps" if self._tables.left_out else cause
             raise InvalidInputError(f"The file has no rows {cause}. {self._tables.described}")
         for name, found in self._fed_by.items():
-            if layout.feeds[name].column is None and not found:
+            if self._layout.feeds[name].column is None and not found:
                 raise InvalidInputError(
                     f"No row counts for {shown(name)}: {ROW} counts the rows with no variant, and "
                     "every row has one. Name a column that only outcomes fill, or remove the "
@@ -110,14 +128,12 @@ class TableEvents:
                 )
 
     def _advise_on_times(self) -> None:
-        is_windowed = any(metric.window != "none" for metric in self._design.metrics)
-        if is_windowed and not self.advice and (timely := self._timely):
+        if self._windowed and not self.advice and (timely := self._timely):
             self.advice = f" If {shown(timely)} holds times, name it in the option `time`."
 
     @property
     def _timely(self) -> str | None:
-        unread = (self._tables.header[at] for at in self._layout.unread)
-        return next((name for name in unread if _TIME_LIKE.search(plain(name))), None)
+        return next((self._tables.header[at] for at in self._layout.unread_times), None)
 
     def _columns(self) -> dict[Any, Column]:
         layout, design, tables = self._layout, self._design, self._tables
@@ -136,6 +152,8 @@ class TableEvents:
             )
             for role, positions in layout.roles.items()
         }
+        if layout.outcome_time is not None:
+            columns["outcome_time"] = tables.column(layout.outcome_time, Times(self._options.dates))
         for name, at in layout.segments.items():
             columns["segment", name] = tables.column(at, LabelCells(design.segments[name]))
         for name, feed in layout.feeds.items():
@@ -148,6 +166,8 @@ class TableEvents:
         at, events = feed.column, feed.events | feed.refunds
         if at is not None and not events:
             return itemgetter(at)
+        if not events and (late := self._layout.outcome_time) is not None:
+            return lambda columns: ["" if plain(cell) in MISSING else "1" for cell in columns[late]]
         marks = _joined(self._layout.roles.get("event" if events else "variant", []))
 
         def pick(columns: _Cells) -> Sequence[str]:
@@ -196,7 +216,9 @@ class TableEvents:
                 continue
             kept[at] = True
             self.advice = " If such rows are outside the experiment, set the option `skip_others`."
-            if not variant and self._layout.absent:
+            if variant and self._windowed:
+                self.advice += " If they are outcomes, leave their variant empty."
+            elif not variant and self._layout.absent:
                 self.advice += (
                     f" If each is an outcome, set `values` to {self._layout.absent[0]}={ROW}."
                 )

@@ -112,6 +112,10 @@ class Tables:
             if at in shared and "" not in named:
                 self._spared[at, wanted] = picked
 
+    def meet(self, *positions: int) -> bool:
+        """Whether one file has all of these columns."""
+        return any(set(positions) <= set(places) for places in self._places)
+
     def find(self, name: str, *, nested: bool = False) -> int | None:
         """The position of the column so named, in any letter case unless one matches exactly.
 

@@ -8,7 +8,7 @@ from typing import Literal
 
 import msgspec
 
-from peekproof.files.cells import TwoWayCells
+from peekproof.files.cells import TwoWayCells, plain
 from peekproof.timing import DAY, SECOND, from_micros, wall_clock
 
 DateOrder = Literal["day-first", "month-first"]
@@ -82,6 +82,10 @@ class Times(TwoWayCells):
             "is not a known form of time. Write it like 2027-01-31 09:58:00, with a zone like "
             "+01:00 unless it is UTC, or as seconds since 1970 with all their digits."
         )
+
+
+def is_time(cell: str) -> bool:
+    return any(Times(None).parse(plain(cell), order) for order in Times.conventions)
 
 
 def _micros(fraction: str) -> int:
