@@ -174,7 +174,7 @@ class Rule(Versioned, frozen=True, kw_only=True):
 
     @property
     def doubts_silence(self) -> bool:
-        """Whether, where less is better, a treatment must have had a value to be found good."""
+        """Whether the final look, and any good verdict, wait for a value that has never come."""
         return self.version >= 4
 
     def ages(self, metric: Metric) -> tuple[int, ...]:

@@ -179,11 +179,19 @@ class IndependentHealth(EventHealth):
         """An absolute margin can be met where hardly anything happens in either variant."""
         if not self._rule.doubts_silence:
             return {}
-        return {
+        return dict(self._unmatched()) | {
             (position, at): name
             for position, at, name, due in self._silences()
             if due or not ((m := self._registration.metrics[position].margin) and m.absolute)
         }
+
+    def _unmatched(self) -> Iterator[tuple[tuple[int, int], str]]:
+        """The values of primary metrics that no unit has had. They may be under other ids."""
+        for position, metric in enumerate(self._registration.metrics):
+            if metric.role == "primary" and metric.window != "none":
+                for name in metric.inputs:
+                    if not any(self.count(Count.WINDOWED_VALUES.of(name))):
+                        yield from (((position, at), name) for at in range(1, self._width))
 
     def _silences(self) -> Iterator[tuple[int, int, str, bool]]:
         """Where less is better, a treatment that never sends a value looks perfect.

@@ -33,7 +33,7 @@ class Contrast:
     unheard: str | None = None
     """A windowed value of its that has never come, so that its zeros may mean nothing."""
     unsent: str | None = None
-    """One that has come for the control, but never for this treatment, where less is better."""
+    """One that no unit has had or, where less is better, no unit of this treatment."""
     leeway: Leeway | None = None
 
     @property

@@ -117,7 +117,8 @@ class Series:
     def note_silences(self) -> None:
         """For looks at new figures. Older ones stay held, as they may lack what has come since."""
         for contrast in self.overall:
-            contrast.schedule.silent = bool(contrast.unsent)
+            unheard = contrast.unheard and self._rule.doubts_silence
+            contrast.schedule.silent = bool(contrast.unsent or unheard)
 
     def allow_for(self, leeways: Mapping[int, Leeway]) -> None:
         """By treatment. Its segments share it."""

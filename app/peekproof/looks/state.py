@@ -85,7 +85,7 @@ class Schedule(Struct, array_like=True):
     taken: tuple[float, ...] = ()
     watched: float = 0.0
     silent: bool = False
-    """Whether the treatment had a `Contrast.unsent` value when the latest figures were made."""
+    """Whether the latest figures lacked a `Contrast.unheard` or `unsent` value."""
 
 
 class StoredCohorts(Struct, array_like=True):
