@@ -18,6 +18,7 @@ _PASSES = {
     "arrival_order": "Values do not arrive sorted.",
     "covariates": "Each variant's units have their covariates equally often.",
     "late_events": "Values arrive in time.",
+    "event_times": "Outcomes do not pile up before their exposures.",
     "rejected_events": "No event was rejected.",
     "predates_registration": "No event is older than the registration.",
     "retractions": "No totals were retracted.",

@@ -16,6 +16,7 @@ from peekproof.health.events import EventHealth
 from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
 from peekproof.health.lumps import NO_VARIANT, Lumps
 from peekproof.health.symptoms import Symptoms
+from peekproof.health.times import misplaced_times
 from peekproof.looks.feed import Feed
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
@@ -158,6 +159,7 @@ class IndependentHealth(EventHealth):
                 + "Send it under that name; if nothing has happened yet, one 0 shows that.",
             )
         yield from self._one_sided_values(head, context)
+        yield from misplaced_times(self._layout, head, self.state.periods, self._rule.health.alpha)
         if moved := sum(self.count(Count.MOVED_AFTER_STOP)):
             yield warning(
                 "variant_conflicts",

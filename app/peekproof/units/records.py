@@ -84,6 +84,8 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """The segments of its first exposure, where a metric has some as covariates."""
     passed: int = 0
     """Two bits for each value: whether it counts among `Passed.units`, and `Passed.earlier`."""
+    nearby: int = 0
+    """Two bits for each value: whether it counts on each side of `Head.nearby`."""
 
 
 MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]
@@ -209,6 +211,9 @@ class Head(Struct, omit_defaults=True):
     """By the values' positions."""
     expired: int = 0
     """The units whose exposure never came."""
+    nearby: dict[int, list[int]] = {}
+    """For each windowed value, the units that had it in the day before their exposure, and in the
+    day after."""
 
     @property
     def serves(self) -> Served:

@@ -12,7 +12,7 @@ from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
-from peekproof.units.windows import is_outside
+from peekproof.units.windows import count_nearby, is_outside
 
 _OUT, _IN = -1, 1
 _KEY_BITS = 2**64 - 1
@@ -127,6 +127,8 @@ class WindowedLedger(IndependentLedger):
                     self.count(value.late, unit.variant)
         if not self._moving:
             head.outside += is_outside(value, unit, time)
+            if amount:
+                count_nearby(head, unit, position, time, _IN)
             age, by_metric = time - unit.exposed_at, self._known_totals(unit)
             for metric in value.readers if unit.turn >= self._first_followed else ():
                 accrual = self.layout.recipes[metric].accrual
@@ -179,6 +181,7 @@ class WindowedLedger(IndependentLedger):
             for position, time, amount in unit.timed.values():
                 if amount:
                     metrics = layout.windowed
+                    count_nearby(head, unit, position, time, sign)
                 if is_outside(layout.values[position], unit, time):
                     head.outside += sign
             # Only a unit whose totals are known has workings.

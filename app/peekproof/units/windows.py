@@ -1,12 +1,14 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
 from peekproof.design.covariates import HISTORY_SPAN
-from peekproof.timing import DAY
+from peekproof.timing import DAY, HOUR
 from peekproof.units.history import precedes
 from peekproof.units.layout import Layout, Value
-from peekproof.units.records import UNEXPOSED, Unit
+from peekproof.units.records import UNEXPOSED, Head, Unit
 
 WAIT_FOR_EXPOSURE = 7 * DAY
+# A value so shortly before an exposure may be of the visit that led to it.
+_VISIT = HOUR // 2
 
 Deadlines = tuple[int | None, int | None, int | None]
 
@@ -33,3 +35,14 @@ def is_outside(value: Value, unit: Unit, time: int) -> bool:
     if time < unit.exposed_at and value.has_history:
         return not precedes(time, unit.exposed_at)
     return not value.earliest <= time - unit.exposed_at < value.longest
+
+
+def count_nearby(head: Head, unit: Unit, position: int, time: int, sign: int) -> None:
+    """Takes the unit into `Head.nearby` for a value at that time, or with a sign of -1 out."""
+    age = time - unit.exposed_at
+    if -DAY <= age < -_VISIT or 0 <= age < DAY:
+        after = age >= 0
+        bit = 1 << (position % 31 * 2 + after)
+        if bool(unit.nearby & bit) == (sign < 0):
+            unit.nearby ^= bit
+            head.nearby.setdefault(position, [0, 0])[after] += sign

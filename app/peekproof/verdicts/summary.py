@@ -74,6 +74,7 @@ def _verdict(situation: Situation) -> str:
         return f"{opening}Do not trust these results{until}. {cause.detail}{more}"
     warnings = [c.check.replace("_", " ") for c in situation.health if c.state == "warn"]
     doubts = f"Health warning: {', '.join(warnings)}." if warnings else ""
+    doubts += "".join(f" {c.detail}" for c in situation.health if c.check == "event_times")
     if situation.verdict == "worse":
         return f"Keep {wording.control}: {harms}. {doubts}".strip() + wording.limits()
     return f"{opening}{doubts}{' ' * bool(doubts)}{wording.headline()}{wording.limits()}"
