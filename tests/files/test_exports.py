@@ -220,7 +220,10 @@ def test_a_joined_outcome_counts_at_its_own_time(before):
     ]
     with pytest.raises(AmbiguousFileError) as caught:
         read(body, plan(REVENUE), time="seen_at")
-    assert [r.options for r in caught.value.readings] == [{"time": "seen_at,paid_at"}]
+    answers = [read(body, plan(REVENUE), **r.options)[0] for r in caught.value.readings]
+    assert [brief(events)[-1][2:] for events in answers] == [
+        (day, {"revenue": 5}) for day in (9, 2)
+    ]
 
 
 def test_a_joined_value_needs_its_time_and_two_alike_both_count():
@@ -230,9 +233,17 @@ def test_a_joined_value_needs_its_time_and_two_alike_both_count():
     assert len({event.id for event in events if event.values}) == 2
 
 
-def test_a_time_that_every_row_has_is_no_outcomes():
-    body = b"unit,variant,time,loaded_at,bought\na,A,2024-01-01,2024-02-01,0\n"
-    assert len(read(body + b"b,B,2024-01-01,2024-02-01,1", WINDOWED)[0]) == 2
+@pytest.mark.parametrize(
+    ("columns", "exposure", "order"),
+    [
+        ("loaded_at", "2024-02-01", "2024-02-01"),
+        ("lifetime_value", "", "120.50"),
+        ("event,delivery_date", "seen,", "order,2024-02-01"),
+    ],
+)
+def test_other_columns_are_not_taken_for_an_outcomes_time(columns, exposure, order):
+    body = f"unit,variant,time,bought,{columns}\na,A,2024-01-01,0,{exposure}\n"
+    assert len(read(f"{body}b,B,2024-01-01,1,{order}".encode(), WINDOWED)[0]) == 2
 
 
 @pytest.mark.parametrize("unset", ["1970-01-01 00:00:00", "1969-12-31 16:00", "1900-01-01"])

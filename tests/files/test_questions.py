@@ -473,6 +473,7 @@ def test_two_columns_are_not_always_two_models(header, scale):
         ("postgres mysql", 100, {"direction": "decrease"}),
         ("baseline rag", 100, {}),
         ("TabNet zephyr", 100, {}),
+        ("with_rag no_rag", 100, {}),
         ("val_acc_a val_acc_b", 100, {}),
     ],
 )
@@ -527,7 +528,11 @@ def test_sums_above_or_spreads_below_are_no_items():
 def test_a_first_row_of_scores_names_no_models():
     with pytest.raises(InvalidInputError, match="add a header"):
         compare(pair("old new").rename("q{}".format).to_csv(header=False).encode())
-    assert compare(pair("0.1 0.01")).control == "0.1"
+    assert compare(pair("0.5 0.6")).control == "0.5"
+    assert (
+        compare(pair("2023 2024").rename_axis("text").rename("q{}".format), rows="items").control
+        == "2023"
+    )
 
 
 def test_a_sheets_name_can_raise_the_direction(tmp_path):

@@ -120,6 +120,12 @@ class TableLayout:
         found = [at for at, name in names.items() if _TIME_LIKE.search(name)]
         return sorted(found, key=lambda at: names[at].endswith("date"))
 
+    @property
+    def may_be_a_join(self) -> bool:
+        """Whether a row's time may be its exposure's alone. A named event has its own."""
+        is_settled = "event" in self.roles or self.outcome_time is not None
+        return not is_settled and "time" in self.roles and "variant" in self.roles
+
     def check_for_message_ids(self) -> None:
         """For a file that repeats its values: the tool's own id says whether they were retries."""
         found = [self.tables.header[at] for at in self.unread]

@@ -10,6 +10,7 @@ import numpy as np
 from peekproof.files.cells import shown
 from peekproof.files.event_columns import EventColumns
 from peekproof.files.question import AmbiguousFileError, Reading
+from peekproof.files.times import is_time
 from peekproof.stats.arrays import Bools, Floats
 
 _LONGEST_BLANK = len("NULL")
@@ -52,6 +53,8 @@ class UnreadTimes:
         exposes = _filled(variants)
         for (column, cells), (name, amounts) in product(times.items(), values.items()):
             timed = np.fromiter(map(len, cells), np.int64) > _LONGEST_BLANK
+            if timed.any() and not is_time(cells[int(timed.argmax())]):
+                timed[:] = False
             pairs = timed[exposes].tolist(), (abs(amounts[exposes]) > 0).tolist()
             self._seen[column, name].update(zip(*pairs, strict=True))
 
@@ -59,11 +62,10 @@ class UnreadTimes:
         """`time` is the column that has been read."""
         for (column, name), seen in self._seen.items():
             if seen - {(True, False)} == {(True, True), (False, False)}:
-                both = {"time": f"{time},{column}"}
                 raise AmbiguousFileError(
-                    f"{shown(column)} is filled wherever {shown(name)} is. If it says when that "
-                    "came, the window needs it. If not, remove the column.",
-                    [Reading(f"the values came at {shown(column)}", both)],
+                    f"{shown(column)} is filled wherever {shown(name)} is. When did a row's values "
+                    "come? The window depends on it.",
+                    [Reading(f"at {shown(c)}", {"time": f"{time},{c}"}) for c in (column, time)],
                 )
 
 

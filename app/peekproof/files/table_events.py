@@ -76,8 +76,7 @@ class TableEvents:
 
     def read(self, on_progress: Progress) -> Iterator[EventColumns]:
         layout, columns, unread = self._layout, self._columns(), joins.UnreadTimes()
-        may_be_joined = self._windowed and {"time", "variant"} <= columns.keys()
-        times = layout.unread_times if may_be_joined and layout.outcome_time is None else []
+        times = layout.unread_times if self._windowed and layout.may_be_a_join else []
         columns |= {at: self._tables.column(at, Cells()) for at in times}
         for lines, read in self._tables.read(columns, on_progress):
             size = len(lines)
@@ -166,7 +165,8 @@ class TableEvents:
         at, events = feed.column, feed.events | feed.refunds
         if at is not None and not events:
             return itemgetter(at)
-        if not events and (late := self._layout.outcome_time) is not None:
+        late = self._layout.outcome_time
+        if not events and late is not None and late not in self._layout.roles["time"]:
             return lambda columns: ["" if plain(cell) in MISSING else "1" for cell in columns[late]]
         marks = _joined(self._layout.roles.get("event" if events else "variant", []))
 
@@ -257,8 +257,7 @@ class TableEvents:
                 )
         if self._unseen:
             warnings.append(f"No row is an event named {listed(sorted(self._unseen))}.")
-        if left_out := self._tables.left_out:
-            warnings.append(f"Rows left out by `where`: {left_out:,}.")
+        warnings += self._tables.left_out_notes
         if self._skipped:
             counts = (f"{shown(k) if k else 'empty'} {n:,}" for k, n in self._skipped.items())
             warnings.append(

@@ -74,12 +74,16 @@ class ScoreLayout:
                 f"The file has {len(self.header):,} columns; the limit is {_MAX_COLUMNS}. Give "
                 "each model a column, and each item a row."
             )
-        first, *rest = self.header[: -1 if self.tables.several else None]
-        # Numbers may name models, beside a column such as `id` that shows the row to be a header.
-        is_header = names.role_of(first) or self._options.entry
-        cells = rest if rest and not is_header else [first, *rest]
-        digits = all(any(map(str.isdigit, name)) for name in cells)
-        if digits and len(Glance.at(cells).numbers) == len(cells):
+        numbers = [
+            Glance.at([name]).numbers if any(map(str.isdigit, name)) else [] for name in self.header
+        ]
+        # Numbers may name models, beside a column such as `id`, or if they are unlike the scores.
+        is_header = names.role_of(self.header[0]) or self._options.entry or not numbers[1:]
+        below = (Glance.at(cells).numbers for cells in self.tables.sample[1:])
+        are_scores = (
+            x and y and min(y) <= x[0] <= max(y) for x, y in zip(numbers[1:], below, strict=True)
+        )
+        if all(numbers) or (not is_header and all(are_scores)):
             raise InvalidInputError(
                 f"The first row, {listed(self.header)}, holds numbers: add a header that names "
                 "the models."

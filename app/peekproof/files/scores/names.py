@@ -96,7 +96,9 @@ _DETAIL = _containing(
     "difference delta gain improvement change std stderr sd se variance confidence prob "
     "probability p is has flag rank param visitor user session conversion best worst max min"
 )
-# Of two columns, these tell apart two sides of one model or of one item.
+# Of two columns, these are models, though among more they could be anything.
+_OF_A_PAIR = re.compile(rf"{_MODEL_WORD.pattern}|alpha|ctr?l|orig(inal)?|teacher|with(out)?")
+# And these tell apart two sides of one model or of one item.
 _SIDE = _containing(
     "train training val valid validation human judge outcome lower upper height width"
 )
@@ -165,7 +167,7 @@ def may_be_a_pair(titles: list[str], are_scores: bool) -> bool:
     if _are_a_series(own):
         return all(models_among(titles))
     said = [each for title in titles for each in words(title)]
-    is_named = any(map(_MODEL_WORD.fullmatch, said)) or any(map(_COINED.search, titles))
+    is_named = any(map(_OF_A_PAIR.fullmatch, said)) or any(map(_COINED.search, titles))
     return (are_scores or is_named) and not any(map(_SIDE.fullmatch, own))
 
 

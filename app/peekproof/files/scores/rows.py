@@ -242,7 +242,7 @@ def _sums_up(last: float, others: Floats) -> bool:
     if np.isin(others, (0, 1)).all() and min(abs(last - mean), abs(last / 100 - mean)) <= 0.005:
         return True
     # A rounded mean gives itself away by having more digits than the scores.
-    digits = next((d for d in range(12) if (others.round(d) == others).all()), 12)
-    if last != round(last, digits) and last in (round(mean, d) for d in range(digits, 16)):
+    digits = next((d for d in range(1, 16) if last == round(mean, d)), 0)
+    if digits and last != round(last, digits - 1) and (others.round(digits - 1) == others).all():
         return True
     return isclose(last, others.sum()) or (isclose(last, mean) and not last.is_integer())
