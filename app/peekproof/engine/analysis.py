@@ -98,7 +98,7 @@ class Analysis:
             feed, first, end = whole.within(start, size), start * width, (start + size) * width
             cells = {name: c[(c >= first) & (c < end)] - first for name, c in marks.items()}
             feed.late = len(cells.get(Count.LATE_VALUES, ())) > 0
-            self.health.gate(cells, feed)
+            self.health.gate(self._without_awaited(cells), feed)
             if any(map(_is_news, cells)):
                 self._inform()
             self._note_unsent()
@@ -106,6 +106,13 @@ class Analysis:
             if horizons:
                 history += self.monitor.advance(horizons, feed)
         return history
+
+    def _without_awaited(self, marks: Marks) -> Marks:
+        """Values that looks have waited for have biased none, however late they are."""
+        for name, waiting in self.monitor.waiting_for_values().items():
+            if (late := marks.get(counter := Count.LATE_UNITS.of(name))) is not None:
+                marks = marks | {counter: late[~waiting[late % self._width]]}
+        return marks
 
     def _inform(self) -> None:
         self.monitor.inform(self.health.mended, self.health.unheard)

@@ -9,6 +9,7 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import lag
+from peekproof.health.absences import Absence, absences
 from peekproof.health.aliases import alias_symptoms, shares_left
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
@@ -158,7 +159,7 @@ class IndependentHealth(EventHealth):
                 + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
                 + "Send it under that name; if nothing has happened yet, one 0 shows that.",
             )
-        yield from self._one_sided_values(head, context)
+        yield from self._absent_values(head, context)
         yield from misplaced_times(self._layout, head, self.state.periods, self._rule.health.alpha)
         if moved := sum(self.count(Count.MOVED_AFTER_STOP)):
             yield warning(
@@ -178,50 +179,27 @@ class IndependentHealth(EventHealth):
 
     @property
     def unsent(self) -> dict[tuple[int, int], str]:
-        """An absolute margin can be met where hardly anything happens in either variant."""
-        if not self._rule.doubts_silence:
-            return {}
-        return dict(self._unmatched()) | {
-            (position, at): name
-            for position, at, name, due in self._silences()
-            if due or not ((m := self._registration.metrics[position].margin) and m.absolute)
-        }
+        held = (absence for absence in self._absences() if self._waits_for(absence))
+        return {(absence.position, absence.treatment): absence.awaited for absence in held}
 
-    def _unmatched(self) -> Iterator[tuple[tuple[int, int], str]]:
-        """The values of primary metrics that no unit has had. They may be under other ids."""
-        for position, metric in enumerate(self._registration.metrics):
-            if metric.role == "primary" and metric.window != "none":
-                for name in metric.inputs:
-                    if not any(self.count(Count.WINDOWED_VALUES.of(name))):
-                        yield from (((position, at), name) for at in range(1, self._width))
+    def _absences(self) -> Iterator[Absence]:
+        return absences(self._registration, self.count, self._rule.health.few)
 
-    def _silences(self) -> Iterator[tuple[int, int, str, bool]]:
-        """Where less is better, a treatment that never sends a value looks perfect.
+    def _waits_for(self, absence: Absence) -> bool:
+        return self._rule.doubts_silence and absence.holds_back
 
-        Gives each such metric, treatment and value, and whether the control predicts many.
-        """
-        exposed, few = self.count(Count.EXPOSED), self._rule.health.few
-        for position, metric in enumerate(self._registration.metrics):
-            for name in metric.steps or metric.outcomes[:1] if metric.sign < 0 else ():
-                sent = self.count(Count.WINDOWED_VALUES.of(name))
-                for at in range(1, self._width):
-                    if sent[0] and not sent[at]:
-                        yield position, at, name, sent[0] * exposed[at] >= few * max(exposed[0], 1)
-
-    def _one_sided_values(self, head: Head, context: Context) -> Iterator[Symptom]:
-        variants, unsent = self._registration.variants, self.unsent
-        for position, at, name, due in self._silences():
-            held, miss = (position, at) in unsent, head.near_misses.get(name)
+    def _absent_values(self, head: Head, context: Context) -> Iterator[Symptom]:
+        for absence in self._absences():
+            held = self._waits_for(absence)
+            ended = sum(context.staged.get(Count.REPORTED.of(absence.position), [0]))
             # Once the sample is in, what holds back the last look must be named, blind or not.
-            ended = sum(context.staged.get(Count.REPORTED.of(position), [0]))
-            sent = self.count(Count.WINDOWED_VALUES.of(name))[0]
-            yield warning(
-                "missing_outcomes",
-                (due and not context.blind) or (held and ended >= self._rule.sample_size),
-                f"No value named {name!r} has come for {variants[at]}, "
-                + ("" if context.blind else f"though {variants[0]} has had {sent:,}, ")
-                + f"so {self._registration.metrics[position].key} "
-                + ("has no result for it. " if held else "may only look good. ")
-                + (f"Events carry {miss!r}, which no metric reads. " if miss else "")
-                + "If it really never happens there, send one 0 for a unit of it.",
-            )
+            named = held and ended >= self._rule.sample_size
+            if absence.lacking:
+                named |= absence.due and not context.blind
+            else:
+                heard = head.values_heard.get(self._layout.named[absence.name].position, 0)
+                named |= min(heard, ended) >= self._rule.health.few
+                named &= absence.position not in self.unheard
+            miss = head.near_misses.get(absence.name)
+            detail = absence.detail(held=held, blind=context.blind, near_miss=miss)
+            yield warning("missing_outcomes", named, detail)

@@ -33,7 +33,7 @@ class Contrast:
     unheard: str | None = None
     """A windowed value of its that has never come, so that its zeros may mean nothing."""
     unsent: str | None = None
-    """One that no unit has had or, where less is better, no unit of this treatment."""
+    """One that it waits for, in words, as it has not come for the units that should have it."""
     leeway: Leeway | None = None
 
     @property

@@ -31,7 +31,7 @@ from peekproof.looks.series import Series
 from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, MonitorState, Sample, load
 from peekproof.looks.timetable import due_fraction
 from peekproof.looks.waypoints import before_rollout, note_waypoints
-from peekproof.stats.arrays import Floats
+from peekproof.stats.arrays import Bools, Floats
 from peekproof.timing import from_micros
 from peekproof.units.outcomes import ArmTotals
 from peekproof.units.records import Pauses
@@ -149,7 +149,16 @@ class Monitor:
     def miss(self, unsent: Mapping[tuple[int, int], str]) -> None:
         """Sets `Contrast.unsent`, by the metrics' positions and the treatments."""
         for position, series in enumerate(self._series):
-            series.miss({at: name for (own, at), name in unsent.items() if own == position})
+            series.miss({at: text for (own, at), text in unsent.items() if own == position})
+
+    def waiting_for_values(self) -> dict[str, Bools]:
+        """For each deciding value, the variants whose every comparison on it is `silent`."""
+        waiting: dict[str, Bools] = {}
+        for series in self._series:
+            silent = [contrast.schedule.silent for contrast in series.overall]
+            for name in series.metric.inputs if series.metric.role != "secondary" else ():
+                waiting[name] = np.array([all(silent), *silent]) & waiting.get(name, True)
+        return waiting
 
     def allow_for(self, leeways: Leeways) -> None:
         """At all later looks."""

@@ -217,7 +217,7 @@ def _waiting_for(contrast: Contrast, evidence: Evidence, samples: list[Sample]) 
     if contrast.unheard:
         return f"a value named {contrast.unheard!r}, if only a 0: none has come"
     if contrast.unsent:
-        return f"a value named {contrast.unsent!r} for a unit of {contrast.variant}, if only a 0"
+        return f"{contrast.unsent}, if only a 0"
     if not evidence.ready[_NOW]:
         return contrast.estimator.lacking(samples) or evidence.lacking(_NOW)
     if contrast.rule.continuous:

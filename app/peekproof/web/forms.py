@@ -222,5 +222,8 @@ def _reworded(detail: str, faults: list[Fault]) -> InvalidInputError:
 
 
 def _place(location: str) -> str:
+    """A field's path in words. A place in a file is in words already, and quotes its user."""
+    if not re.fullmatch(r"[a-z_\d.]*", location):
+        return location
     counted = re.sub(r"s\.(\d+)", lambda match: f" {int(match[1]) + 1}", location)
     return counted.replace(".", ", ").replace("_", " ").capitalize()
