@@ -253,6 +253,13 @@ def test_a_null_time_that_was_written_as_zero_is_refused(row, unset):
     assert "line 3: Its time is in 1970 or before" in refusal(body, WINDOWED)
 
 
+def test_a_stray_time_of_1970_is_named_and_the_rest_is_read():
+    rows = "".join(f"u{n},{'AB'[n % 2]},2024-01-01\n" for n in range(200))
+    events, warnings = read(f"unit,variant,time\n{rows}x,A,1970-01-01".encode(), WINDOWED)
+    assert len(events) == 201
+    assert "1970 or before: 1, the first on line 202" in warnings
+
+
 def test_times_in_the_wrong_unit_are_refused_but_a_simulation_may_count_from_1970():
     body = "unit,variant,time\na,A,1970-01-{}\nb,B,1970-01-21 03:00".format
     assert "too small a unit" in refusal(body("21 02:00").encode(), WINDOWED)

@@ -456,8 +456,6 @@ def pair(header, scale=1):
         ("seed1 seed2", 1),
         ("pass@1 pass@10", 1),
         ("top1 top5", 100),
-        ("math reading", 100),
-        ("systolic diastolic", 200),
     ],
 )
 def test_two_columns_are_not_always_two_models(header, scale):
@@ -469,7 +467,7 @@ def test_two_columns_are_not_always_two_models(header, scale):
     ("header", "scale", "options"),
     [
         ("alice bob", 1, {}),
-        ("alice bob", 100, {"control": "alice"}),
+        ("alice bob", 100, {}),
         ("postgres mysql", 100, {"direction": "decrease"}),
         ("baseline rag", 100, {}),
         ("TabNet zephyr", 100, {}),
@@ -477,7 +475,7 @@ def test_two_columns_are_not_always_two_models(header, scale):
         ("val_acc_a val_acc_b", 100, {}),
     ],
 )
-def test_two_models_of_any_name_need_only_a_sign_that_they_are(header, scale, options):
+def test_two_models_may_have_any_names(header, scale, options):
     assert compare(pair(header, scale), **options).difference.estimate == approx(0.05 * scale)
 
 

@@ -27,6 +27,8 @@ from peekproof.units.intake import MAX_WARNINGS, Intake
 
 _Chunks = Iterable[EventColumns]
 _YEAR = 365 * DAY
+# So few rows with no real time only dilute a result.
+_STRAY_SHARE = 0.01
 _UNSET = (
     "Its time is in 1970 or before, as a null that was written as 0 is, or a number that was read "
     "in too small a unit. Give its real time, or leave the row out."
@@ -116,16 +118,20 @@ def _fill(
             raise too_many_rows(max_rows)
         if len(warnings) < MAX_WARNINGS:
             warnings |= dict.fromkeys(batch.warnings)
-    faults = faults or [Fault(location=place(line), detail=_UNSET) for line in _unset_times(spool)]
+    if not faults and (unset := _unset_times(spool)):
+        if len(unset) > _STRAY_SHARE * spool.count:
+            faults = [Fault(location=place(line), detail=_UNSET) for line in unset[:MAX_FAULTS]]
+        stray = f"Rows timed in 1970 or before: {len(unset):,}, the first on {place(unset[0])}."
+        warnings[f"{stray} Their units' windows miss any real outcome."] = None
     return faults, [] if faults else [*warnings, *linkage.check(spool, registration.windowed)]
 
 
 def _unset_times(spool: Spool) -> list[int]:
-    """The first lines timed in 1970 or before, unless the file is simulated and counts from 0."""
+    """The lines timed in 1970 or before, unless the file is simulated and counts from 0."""
     first, last = spool.period or (_YEAR, _YEAR)
     if first >= _YEAR or 2 * abs(first) < last < 10 * _YEAR:
         return []
-    return list(islice(spool.lines_before(_YEAR), MAX_FAULTS))
+    return list(spool.lines_before(_YEAR))
 
 
 def _brief(faults: list[Fault]) -> list[Fault]:

@@ -247,14 +247,8 @@ class ScoreLayout:
         )
 
     def _plain_pair(self, found: list[int]) -> list[int]:
-        options = self._options
-        are_scores = bool(
-            self.having("label", "dataset", "fold")
-            or any((options.control, options.direction, options.design, options.rows))
-            or all(self.glances[at].is_share for at in found)
-        )
         titles = [self.header[at] for at in found]
-        return found if len(found) < 2 or names.may_be_a_pair(titles, are_scores) else []
+        return found if len(found) < 2 or names.may_be_a_pair(titles) else []
 
     def _plain_models(self, found: list[int]) -> list[int]:
         """Of over two columns, any may be a fact about the rows, until it is shown not to be."""

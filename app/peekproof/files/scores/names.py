@@ -158,17 +158,10 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     return [is_plain and [title] != sizes for title, is_plain in zip(titles, plainly, strict=True)]
 
 
-def may_be_a_pair(titles: list[str], are_scores: bool) -> bool:
-    """Two columns are the usual pair of models, but something must say so.
-
-    `alice` and `bob` will do if they are known to hold scores. Otherwise so would `math` and `art`.
-    """
+def may_be_a_pair(titles: list[str]) -> bool:
+    """Two columns are the usual pair of models, unless they are named as two sides of one."""
     own = differences(titles)
-    if _are_a_series(own):
-        return all(models_among(titles))
-    said = [each for title in titles for each in words(title)]
-    is_named = any(map(_OF_A_PAIR.fullmatch, said)) or any(map(_COINED.search, titles))
-    return (are_scores or is_named) and not any(map(_SIDE.fullmatch, own))
+    return all(models_among(titles)) if _are_a_series(own) else not any(map(_SIDE.fullmatch, own))
 
 
 def _are_a_series(own: list[str]) -> bool:
