@@ -207,6 +207,15 @@ def out_of(top: float, law: Law) -> Law:
     return lambda rng, variant: top * law(rng, variant)
 
 
+def with_a_negative(law: Law) -> Law:
+    def own(rng: Generator, variant: Ints) -> Floats:
+        pairs = law(rng, variant)
+        pairs[0] -= pairs[0, 0] + 0.01
+        return pairs
+
+    return own
+
+
 def long_tail(sigma: float) -> Law:
     """Equal means, but the new model is usually lower, and now and then far higher."""
     mean = np.exp(sigma**2 / 2)
@@ -277,6 +286,7 @@ CELLS = [
         )
         for name, law in (
             ("failures-out-of-100", out_of(100, rare_failures(0))),
+            ("one-negative", with_a_negative(rare_failures(0))),
             ("long-tail", long_tail(1.5)),
             ("slight-tail", long_tail(0.5)),
         )

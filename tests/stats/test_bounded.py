@@ -60,3 +60,25 @@ def test_small_gains_do_not_outweigh_a_failure_that_may_yet_come(scale, cap, gai
         ]
     )
     assert test.status.verdict == verdict
+
+
+@pytest.mark.parametrize(
+    ("first", "shift", "gain", "verdict"),
+    [
+        (-0.01, 0, 0.02, "inconclusive"),
+        (-1, 0, 0.02, "inconclusive"),
+        (-0.01, 0, 0.1, "better"),
+        (0, -1, 0.02, "better"),
+    ],
+)
+def test_a_stray_negative_score_keeps_the_guard(first, shift, gain, verdict):
+    test = peekproof.Experiment(plan(REVENUE, design="paired", sample_size=80))
+    gains = np.random.default_rng(1).uniform(0, gain, len(OLD))
+    test.send(
+        [
+            {"unit": unit, "variant": variant, "values": {"revenue": float(score)}}
+            for unit, old in enumerate(np.append(first, OLD[1:]) + shift)
+            for variant, score in (("control", old), ("green", old + gains[unit]))
+        ]
+    )
+    assert test.status.verdict == verdict

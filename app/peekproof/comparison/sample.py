@@ -12,7 +12,12 @@ from peekproof.errors import Fault, InvalidInputError
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.classical.rates import Rate
 from peekproof.stats.classical.rounding import NOISE, mean
-from peekproof.stats.worst_case import high_score
+from peekproof.stats.worst_case import DEEP, high_score
+
+_MANY_ITEMS = 30
+# A few rows that span this share of a failure have shown that a score can fall far. Their gain is
+# safe if it outweighs so many such falls, as a sample seldom misses that many.
+_WIDE, _UNSEEN_FALLS = 0.2, 4
 
 
 class ScoreSample:
@@ -57,10 +62,30 @@ class ScoreSample:
     @cached_property
     def failure(self) -> float | None:
         """What an outright failure on one item would cost, if the scores suggest a size."""
-        scores = self.scores.values()
-        if self.reach or self.request.sign < 0 or any(x.min() < 0 for x in scores):
+        if self.reach or self.request.sign < 0:
             return self.reach
-        return max(high_score(mean(x), float(x.std())) for x in scores)
+        signed = self.is_deep and all(mean(x) <= x.std() for x in self.scores.values())
+        return None if signed else self._high_score
+
+    @cached_property
+    def is_deep(self) -> bool:
+        """Whether scores go well below 0."""
+        depth = max(np.linalg.norm(x[x < 0]) for x in self.scores.values())
+        return bool(depth > DEEP * self._high_score)
+
+    @property
+    def has_many_items(self) -> bool:
+        """Fewer rows are more often whole runs, and could outweigh no failure."""
+        return self._has_items and self.rows >= _MANY_ITEMS
+
+    def unseen_failure(self, a: str, b: str) -> float | None:
+        """The failure that a verdict on this pair must withstand, if any."""
+        if self.has_many_items:
+            return self.failure
+        if not (self._has_items and self.failure) or self.is_deep:
+            return None
+        fall, gain = max(np.ptp(self.scores[name]) for name in (a, b)), abs(self.gaps(a, b).sum())
+        return self.failure if fall > max(_WIDE * self.failure, gain / _UNSEEN_FALLS) else None
 
     def gaps(self, a: str, b: str) -> Floats:
         """Paired differences, of which those that are rounding alone are zero."""
@@ -86,6 +111,14 @@ class ScoreSample:
         if self.request.only_correct:
             return self.request.only_correct[name]
         return int(np.count_nonzero(self.scores[name] > self.scores[other]))
+
+    @property
+    def _has_items(self) -> bool:
+        return self.request.design == "paired" and self.request.rows == "items"
+
+    @cached_property
+    def _high_score(self) -> float:
+        return max(high_score(mean(x), float(x.std())) for x in self.scores.values())
 
     def _entry(self, name: str) -> ModelEntry:
         if self.request.n:

@@ -148,7 +148,7 @@ class Rule(Versioned, frozen=True, kw_only=True):
 
     @property
     def infers_ceilings(self) -> bool:
-        """Whether so are those above 1 with no range, as long as none is negative."""
+        """Whether so are those with no range, where 0 would be a failure."""
         return self.version >= 4
 
     @property

@@ -1,7 +1,7 @@
 """A class for each metric type in each design: which sums it keeps, and what evidence they give."""
 
 from collections.abc import Iterator, Sequence
-from math import inf, nan
+from math import nan
 from typing import NamedTuple
 
 import numpy as np
@@ -13,12 +13,13 @@ from peekproof.looks.bounds import finite
 from peekproof.looks.results import Figures, Observed
 from peekproof.looks.state import Sample
 from peekproof.stats import means
-from peekproof.stats.arrays import Bools, Floats, Ints
+from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.bounded import BoundedPairs, extent
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments, accumulate, monomials
 from peekproof.stats.rates import PairedRates, Rates
 from peekproof.stats.studentized import Estimate, Studentized
+from peekproof.stats.worst_case import DEEP
 from peekproof.units.outcomes import GroupTotals, Outcomes
 
 
@@ -256,24 +257,20 @@ class PairedMean(_Paired):
 
 
 class PairedScore(PairedMean):
-    """Scores that may be bounded. For each of `_ranges`, a last sum counts the pairs outside it."""
-
-    @property
-    def _ranges(self) -> list[tuple[float, float]]:
-        return [self.metric.score_range]
+    """Scores that may be bounded. Its last sums are those of `_excesses`."""
 
     def empty(self) -> Sample:
-        return super().empty() + [0.0] * len(self._ranges)
+        return super().empty() + [0.0] * len(self._excesses(np.zeros((0, 1))))
 
     def extend(self, samples: list[Sample], rows: Outcomes, length: int) -> list[RunningSample]:
-        ranges, scores = self._ranges, rows.values
-        running = super().extend([sample[: -len(ranges)] for sample in samples], rows, length)
-        counts = [
-            np.append(before, ((scores < low) | (scores > high)).any(axis=1)).cumsum()
-            for before, (low, high) in zip(samples[0][-len(ranges) :], ranges, strict=True)
+        excesses = self._excesses(rows.values)
+        running = super().extend([sample[: -len(excesses)] for sample in samples], rows, length)
+        sums = [
+            np.append(before, own).cumsum()
+            for before, own in zip(samples[0][-len(excesses) :], excesses, strict=True)
         ]
         return [
-            RunningSample(Moments(moments.shift, np.vstack([moments.sums, *counts])), column)
+            RunningSample(Moments(moments.shift, np.vstack([moments.sums, *sums])), column)
             for moments, column in running
         ]
 
@@ -281,25 +278,31 @@ class PairedScore(PairedMean):
         within, unbounded = samples[0].sums[-1] == 0, super().evidence(samples)
         if not within.any():
             return unbounded
-        return self._bounded(samples[0], within, unbounded)
+        return BoundedPairs(samples[0], self.metric.score_range, within, unbounded)
 
-    def _bounded(self, sample: Moments, within: Bools, unbounded: Evidence) -> Evidence:
-        return BoundedPairs(sample, self.metric.score_range, within, unbounded)
+    def _excesses(self, scores: Floats) -> list[Floats]:
+        """For each pair, whether it lies outside the range."""
+        low, high = self.metric.score_range
+        return [((scores < low) | (scores > high)).astype(float).max(axis=1, initial=0)]
 
 
 class PairedUnscaledScore(PairedScore):
-    """Scores that can fall to 0. Once one is above 1, their ceiling is taken from the sample."""
+    """Scores that can fall to 0. Once one is outside 0 to 1, the sample gives their ceiling."""
 
-    @property
-    def _ranges(self) -> list[tuple[float, float]]:
-        return [(0, 1), (0, inf)]
+    def evidence(self, samples: Sequence[Moments]) -> Evidence:
+        sample = samples[0]
+        if not (outside := sample.sums[-1] > 0).any():
+            return super().evidence(samples)
+        (high, tailed), unbounded = extent(sample), PairedMean.evidence(self, samples)
+        high = np.where(outside, high, 1)
+        deep = np.sqrt(sample.sums[-2]) > DEEP * high
+        within = ~deep | (sample.mean(0) > np.sqrt(sample.spread([1.0])[0] / sample.n))
+        if not within.any():
+            return unbounded
+        return BoundedPairs(sample, (0, high), within, unbounded, outside & (tailed | deep))
 
-    def _bounded(self, sample: Moments, within: Bools, unbounded: Evidence) -> Evidence:
-        if not (above := sample.sums[-2] > 0).any():
-            return super()._bounded(sample, within, unbounded)
-        high, tailed = extent(sample)
-        scores = 0, np.where(above, high, 1)
-        return BoundedPairs(sample, scores, within, unbounded, above & tailed)
+    def _excesses(self, scores: Floats) -> list[Floats]:
+        return [scores.min(axis=1, initial=0) ** 2, *super()._excesses(scores)]
 
 
 _RATES: dict[str, type[Estimator]] = {

@@ -8,10 +8,14 @@ from peekproof.stats.arrays import Floats
 
 Number = TypeVar("Number", Floats, float)
 
+# Falls may go well below 0 once the negative scores, as the root of their squares' sum, come to
+# this share of a high one. Then 0 is still a failure only if it is an sd below the mean.
+DEEP = 0.1
+
 
 def high_score(mean: Number, sd: Number) -> Number:
-    """What an outright failure is taken to cost, where scores are never negative and no range is
-    known. The largest score would let one outlier set it, and could not be planned for."""
+    """What a fall to 0 is taken to cost, where no range is known. The largest score would let one
+    outlier set it, and could not be planned for."""
     return mean + 2 * sd
 
 
