@@ -66,6 +66,10 @@ class Analysis:
         self._inform()
         self._note_unsent()
 
+    @property
+    def exposed(self) -> dict[str, int]:
+        return dict(zip(self.registration.variants, self.health.count(Count.EXPOSED), strict=True))
+
     def dump(self) -> bytes:
         self._saved.monitor = self.monitor.dump()
         return msgpack.encode(self._saved)
