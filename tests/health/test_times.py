@@ -6,6 +6,7 @@ from random import Random
 import pytest
 
 import peekproof
+from peekproof.web.advice import next_step
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 
@@ -63,6 +64,8 @@ def test_the_summary_names_the_cause(key, misstate):
     (detail,) = warned(status)
     assert "time zone" in detail
     assert detail in status.summary
+    futile = status.model_copy(update={"verdict": "futile"})
+    assert next_step(futile).startswith("Look into the health warning")
 
 
 @pytest.mark.parametrize("window", ["PT1H", "P3D"])

@@ -11,6 +11,8 @@ from peekproof.looks.state import AlarmState
 from peekproof.timing import SECOND, to_micros
 from peekproof.units import commands
 from peekproof.units.outcomes import NO_OUTCOMES, Outcomes
+from peekproof.verdicts.status import Status
+from peekproof.web.advice import summary_after_alarms
 from peekproof.webhooks import statements as webhooks
 from tests.live import CRASH, PURCHASE, REVENUE, START, at, health, rate, units
 from tests.looks.feeding import plan
@@ -45,6 +47,14 @@ def test_a_dead_checkout_sounds_it_within_400_units_and_it_is_announced_once(
     assert rig.status["summary"].startswith("Alarm: so far, green is worse") or metric is PURCHASE
     assert [notice.type for notice in notices].count("experiment.alarm") == 1
     assert [entry.get("kind") for entry in rig.history].count("alarm") == 1
+
+
+def test_two_alarms_say_once_how_to_withdraw(register):
+    rig = register(WEEKLY, REVENUE | {"window": "P7D", "role": "primary"}, sample_size=30_000)
+    rig.send(checkout(600))
+    status = Status.model_validate(rig.status)
+    assert (status.summary.count("Alarm:"), status.summary.count("`withdrawn`")) == (2, 1)
+    assert "Alarm" not in summary_after_alarms(status)
 
 
 def test_a_blind_experiment_has_it_with_no_figures(register):

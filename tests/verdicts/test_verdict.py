@@ -136,6 +136,12 @@ def test_inconclusive_says_what_is_plausible_and_what_would_settle_it(register):
     assert "no difference" not in summary
 
 
+def test_treatments_that_wait_alike_share_a_clause(register):
+    _, summary = told(register(variants=["control", "red", "green", "blue"]))
+    assert summary.count("has no result") == 1
+    assert "each of red, green and blue has no result for purchase" in summary
+
+
 def test_an_experiment_stopped_with_no_data_speaks_of_no_range(register):
     rig = register()
     rig.stop()

@@ -58,7 +58,8 @@ def summarise(situation: Situation) -> str:
     alarms = [a.summary for a in situation.alarms if (a.variant, a.metric) not in proven]
     if (more := len(alarms) - _MOST_CLAUSES) > 0:
         alarms[_MOST_CLAUSES:] = [f"More alarms: {more}."]
-    return " ".join([*alarms, _verdict(situation)])
+    before, advice, after = " ".join([*alarms, _verdict(situation)]).partition(HOW_TO_WITHDRAW)
+    return before + advice + after.replace(f" {HOW_TO_WITHDRAW}", "")
 
 
 def _verdict(situation: Situation) -> str:
@@ -173,7 +174,10 @@ class _Wording:
             return self._win(now.winner)
         left = [treatment for treatment in self.treatments.values() if not treatment.harms]
         left.sort(key=lambda treatment: (not treatment.gains, treatment.is_out))
-        findings = _listed([self._finding(treatment) for treatment in left])
+        alike: dict[str, list[str]] = {}
+        for treatment in left:
+            alike.setdefault(self._finding(treatment), []).append(treatment.primaries[0].variant)
+        findings = _listed([f"{_each_of(names)} {finding}" for finding, names in alike.items()])
         if now.verdict == "futile":
             advice = "Not worth running on" if now.stopped else "Stopping is advised"
             return f"{advice}: {findings}. This does not show that there is no effect."
@@ -326,18 +330,14 @@ class _Wording:
         return text
 
     def _finding(self, treatment: Treatment) -> str:
-        first = treatment.primaries[0]
         if treatment.gains:
-            unproven = treatment.unproven[0]
-            return (
-                f"{first.variant} is better on {treatment.gains[0].metric} but not shown to be "
-                f"safe, as it {self._change(unproven)}"
-            )
+            gain, unproven = treatment.gains[0].metric, self._change(treatment.unproven[0])
+            return f"is better on {gain} but not shown to be safe, as it {unproven}"
         changes = " and ".join(map(self._change, treatment.primaries[:_MOST_CLAUSES]))
         if treatment.is_out:
             # The interval meets a stricter standard than futility, so it may still hold the `mde`.
-            return f"{first.variant} {changes}, and is unlikely to reach the gain that matters"
-        return f"{first.variant} {changes}"
+            return f"{changes}, and is unlikely to reach the gain that matters"
+        return changes
 
     def _change(self, result: Result) -> str:
         metric, difference = self.metrics[result.metric], result.difference
@@ -388,6 +388,10 @@ def _days(days: float) -> str:
 
 def _unit(metric: Metric) -> str:
     return " points" if metric.is_binary else ""
+
+
+def _each_of(names: list[str]) -> str:
+    return f"each of {', '.join(names[:-1])} and {names[-1]}" if names[1:] else names[0]
 
 
 def _listed(clauses: list[str]) -> str:

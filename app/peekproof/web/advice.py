@@ -22,7 +22,9 @@ def summary_after_alarms(status: Status) -> str:
     """The summary opens with the alarms, which a reader who is shown them does not need twice."""
     text = status.summary
     for alarm in status.alarms:
-        text = text.removeprefix(f"{alarm.summary} ")
+        # Only the first says how to withdraw.
+        for form in (alarm.summary, alarm.summary.removesuffix(f" {HOW_TO_WITHDRAW}")):
+            text = text.removeprefix(f"{form} ")
     return re.sub(r"^More alarms: \d+\. ", "", text)
 
 
@@ -144,6 +146,7 @@ def _on_the_verdict(status: Status) -> str | None:
     control = next(iter(status.units))
     stop = ", and stop the experiment" if status.state == "running" else ""
     harming = {r.variant for r in status.results + status.segments if r.verdict == "worse"}
+    warned = any(check.state == "warn" for check in status.health)
     match status.verdict:
         case "invalid":
             return (
@@ -152,7 +155,7 @@ def _on_the_verdict(status: Status) -> str | None:
             )
         case "better" if status.winner in harming:
             return f"Weigh the harm against the gain before you ship {status.winner}."
-        case "better" if any(check.state == "warn" for check in status.health):
+        case "better" if warned:
             return f"Look into the health warning. If it is harmless, ship {status.winner}{stop}."
         case "better" if status.rivals and stop and status.progress < 1:
             rivals = " or ".join(status.rivals)
@@ -161,6 +164,8 @@ def _on_the_verdict(status: Status) -> str | None:
             return f"Ship {status.winner}{stop}."
         case "worse":
             return f"Send all traffic to {control}{stop}."
+        case "futile" if warned:
+            return f"Look into the health warning. If it is harmless, keep {control}{stop}."
         case "futile":
             return f"Keep {control}{stop}. Spend the traffic on your next idea."
         case "inconclusive" if status.alarms:
