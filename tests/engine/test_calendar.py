@@ -132,6 +132,14 @@ def test_harm_is_never_held(register, days):
     assert "not a whole week" in rig.status["summary"]
 
 
+def test_the_span_of_a_verdict_leaves_out_metrics_that_have_no_result(register):
+    slow = WEEKLY | {"key": "slow", "field": "purchase", "role": "primary"}
+    rig = register(DAILY, slow)
+    status = backfill(rig, shop(3, 20, lambda green, day: 0.05 if green else 0.5), days=3)
+    assert status["verdict"] == "worse"
+    assert " hours, not a whole week" in status["summary"]
+
+
 @pytest.mark.parametrize("method", ["anytime", "mixture", "group_sequential", "fixed"])
 def test_stopping_lifts_the_wait(register, method):
     rig = register(method={"type": method})

@@ -64,6 +64,18 @@ def test_a_fixed_test_gets_its_look_without_the_withdrawn_variant(register):
     assert rig.status["results"][1]["treatment"]["n"] == 50
 
 
+@pytest.mark.parametrize(("green", "verdict"), [(0.6, "better"), (0.2, "futile")])
+def test_a_withdrawn_treatment_is_no_rival_and_is_not_awaited(register, green, verdict):
+    metric = PURCHASE | {"mde": {"absolute": 0.15}}
+    rig = register(metric, variants=["control", "green", "red"], sample_size=3000)
+    rig.send(units(control=[0, 1], green=[0, 1], red=[0, 1]))
+    rig.apply(WITHDRAW)
+    rig.send(units(control=rate(0.2, 300), green=rate(green, 300), red=rate(0.2, 300)))
+    status = rig.status
+    assert (status["verdict"], status["rivals"]) == (verdict, [])
+    assert "needs" not in status["summary"]
+
+
 @pytest.mark.parametrize("version", [{}, {"version": 2}], ids=["today", "0.2.0"])
 def test_with_no_times_a_pause_ends_the_comparison_but_a_rehearsal_does_not(register, version):
     rig = register(**version)

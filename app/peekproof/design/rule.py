@@ -177,6 +177,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         """Whether the final look, and any good verdict, wait for a value that has never come."""
         return self.version >= 4
 
+    @property
+    def drops_withdrawn(self) -> bool:
+        """Whether an experiment can be `futile` while a withdrawn treatment has no verdict."""
+        return self.version >= 4
+
     def ages(self, metric: Metric) -> tuple[int, ...]:
         """When each stage of a window ends. A blind test, like a quantile, waits for whole ones."""
         if self.calendar and not self.blind and not metric.kind.sketched:

@@ -28,8 +28,8 @@ def describe(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
     pipeline = _pipeline(layout, head, analysis, staged)
     judged, checks = judgement_of(experiment, head, analysis, staged, pipeline.open_units)
     results, verdict, winner, doubts, segments = judged
-    rivals = rivals_of(registration, results, winner)
     alarms, serving = _alarms(layout, head, monitor), serving_of(head, registration.variants)
+    rivals = [r for r in rivals_of(registration, results, winner) if r not in serving.withdrawn]
     split = [name for name in registration.variants if name not in serving.withdrawn]
     early = bool(layout.min_duration) and not head.duration_passed
     situation = Situation(
@@ -46,6 +46,7 @@ def describe(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
         served=[serving.variant] if serving.variant else split,
         open_units=pipeline.open_units,
         alarms=alarms,
+        withdrawn=serving.withdrawn,
         too_early=early if layout.older else monitor.is_short(early),
         lifted=any(analysis.health.count(Count.WAIT_LIFTED)),
         older=layout.older,

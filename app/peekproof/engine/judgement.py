@@ -29,7 +29,7 @@ def judgement_of(
     experiment: Experiment, head: Head, analysis: Analysis, staged: Tally, open_units: int
 ) -> tuple[Judgement, list[Check]]:
     """The judgement once the health checks have had their say, and those checks."""
-    judge = partial(_judge, experiment, analysis, head.state != "running", open_units)
+    judge = partial(_judge, experiment, head, analysis, open_units)
     judged = judge(frozen=False)
     symptoms = [
         *analysis.health.symptoms(head, _context(analysis, staged, judged)),
@@ -48,19 +48,21 @@ def judgement_of(
 
 
 def _judge(
-    experiment: Experiment, analysis: Analysis, stopped: bool, open_units: int, *, frozen: bool
+    experiment: Experiment, head: Head, analysis: Analysis, open_units: int, *, frozen: bool
 ) -> Judgement:
     """By the results alone. `frozen` is as for `Monitor.results`."""
     monitor, health = analysis.monitor, analysis.health
     hidden = health.telling() if monitor.blind else set()
     results = _masked(monitor.results(frozen=frozen), hidden, analysis.exposed)
+    stopped, registration = head.state != "running", experiment.registration
     if stopped and experiment.layout.older:
         # A team may have acted on the winner of an earlier release.
         for result in results:
             result.holds_back_win = False
     ended = stopped and not open_units and not health.ahead
     over = ended or (monitor.finished and not _guardrail_pending(results))
-    verdict, winner = decide(experiment.registration, results, over=over)
+    dropped = head.serves.named(registration.variants)[1] if experiment.rule.drops_withdrawn else []
+    verdict, winner = decide(registration, results, over=over, withdrawn=dropped)
     segments = [r for r in monitor.segment_results(frozen=frozen) if r.metric not in hidden]
     return Judgement(results, verdict, winner, monitor.doubts(frozen=frozen), segments)
 

@@ -39,6 +39,7 @@ class Situation:
     """The variants that units still get."""
     open_units: int
     alarms: list[Alarm]
+    withdrawn: list[str]
     too_early: bool
     """Whether `min_duration` is still to be filled."""
     lifted: bool
@@ -100,7 +101,10 @@ class _Wording:
         self.metrics = {metric.key: metric for metric in situation.registration.metrics}
         overall = [result for result in situation.results if not result.segment]
         self.treatments = treatments_of(situation.registration, overall)
-        self.deciding = [result for result in overall if result.role != "secondary"]
+        gone = {*situation.withdrawn} - {situation.winner}
+        deciding = [result for result in overall if result.role != "secondary"]
+        # What a withdrawn treatment lacks is no longer awaited.
+        self.deciding = [r for r in deciding if r.decision or r.variant not in gone] or deciding
         self.control = situation.registration.variants[0]
 
     def harms(self) -> str:
@@ -223,13 +227,10 @@ class _Wording:
         spans = [
             (result.decision or result).span_days
             for result in grounds_of(self.deciding, now.winner)
+            if result.p_value is not None and (now.verdict != "worse" or result.verdict == "worse")
         ]
         span = min((span for span in spans if span is not None), default=7)
-        if (
-            now.verdict != "continue"
-            and span < 7
-            and any(r.p_value is not None for r in self.deciding)
-        ):
+        if now.verdict != "continue" and span < 7:
             text += f" This rests on exposures that span only {_days(span)}, not a whole week."
         if unlike := [result for result in self.deciding if result.closed_windows_only]:
             text += (
@@ -330,6 +331,9 @@ class _Wording:
         return text
 
     def _finding(self, treatment: Treatment) -> str:
+        first = treatment.primaries[0]
+        if first.variant in self.situation.withdrawn and first.p_value is None:
+            return "was withdrawn before it had a result"
         if treatment.gains:
             gain, unproven = treatment.gains[0].metric, self._change(treatment.unproven[0])
             return f"is better on {gain} but not shown to be safe, as it {unproven}"

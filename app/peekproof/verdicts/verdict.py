@@ -1,5 +1,6 @@
 """The winner rule: from each comparison's verdict to the experiment's."""
 
+from collections.abc import Collection
 from dataclasses import dataclass
 from typing import Literal
 
@@ -53,7 +54,11 @@ def treatments_of(registration: Registration, results: list[Result]) -> dict[str
 
 
 def decide(
-    registration: Registration, results: list[Result], *, over: bool
+    registration: Registration,
+    results: list[Result],
+    *,
+    over: bool,
+    withdrawn: Collection[str] = (),
 ) -> tuple[Verdict, str | None]:
     """The verdict and the winner, if the data are sound. `over`: no planned look is to come."""
     treatments = treatments_of(registration, results)
@@ -67,7 +72,8 @@ def decide(
         return "better", max(winners, key=gain)
     if all(treatment.harms for treatment in treatments.values()):
         return "worse", None
-    if all(treatment.is_out for treatment in treatments.values()):
+    left = [own for variant, own in treatments.items() if variant not in withdrawn]
+    if all(treatment.is_out for treatment in left or treatments.values()):
         return "futile", None
     return ("inconclusive" if over else "continue"), None
 
