@@ -1,11 +1,14 @@
+from datetime import UTC, datetime
+
 import pytest
 from standardwebhooks import Webhook
 
+from peekproof.store import experiments
 from peekproof.timing import DAY, HOUR, SECOND
 from peekproof.webhooks import courier
 from peekproof.webhooks.statements import Attempt
 from tests.integrations import Receiver, new_key, register, wait_for
-from tests.live import PURCHASE
+from tests.live import PURCHASE, Live, rate, units
 from tests.server import Server
 
 
@@ -52,6 +55,18 @@ def test_a_verdict_is_signed_and_announced_once(api, subscribe, key):
     assert slack["blocks"][0]["text"]["text"] == f"*<{link}|{key}>*: better"
     assert "<!channel>" not in str(slack)
     assert webhook["secret"] not in api.get("/v1/webhooks").text
+
+
+def test_news_that_a_status_shows_does_not_wait_for_its_turn(api, subscribe, monkeypatch):
+    # As behind many other experiments.
+    monkeypatch.setattr(experiments, "keys_with_backlog", lambda _: [])
+    with Receiver() as receiver:
+        subscribe(receiver)
+        live = Live(api, PURCHASE | {"window": "P7D"})
+        events = units(control=rate(0.2, 300), green=rate(0, 300))
+        live.send([event | {"time": datetime.now(UTC)} for event in events])
+        assert live.status["alarms"]
+        assert receiver.message(1).json["type"] == "experiment.alarm"
 
 
 def test_a_blind_experiment_tells_its_health_but_no_outcome(api, subscribe, key):

@@ -48,7 +48,7 @@ class Timekeeper:
 
     @property
     def chores(self) -> list[Callable[[], Awaitable[float]]]:
-        return [self.upgrade, self.index, self.expire, self.tick, self.analyse]
+        return [self.upgrade, self.index, self.expire, self.tick, self.analyse, self.announce]
 
     async def upgrade(self) -> float:
         """Gives the experiments of earlier releases today's mends, and today's form of status."""
@@ -103,15 +103,25 @@ class Timekeeper:
         start = time.monotonic()
         behind = await self._find(experiments.keys_with_backlog)
         for experiment in behind:
-            try:
-                busy = await self._writer.analyse(experiment)
-            except HeldError:
-                pass
-            except Exception:
-                _report_failure(experiment)
-            else:
-                await self._writer.rest(busy * _IDLE_PER_BUSY, _MOST_REST_A_ROUND / len(behind))
+            busy = await self._analyse(experiment)
+            await self._writer.rest(busy * _IDLE_PER_BUSY, _MOST_REST_A_ROUND / len(behind))
         return max(0, start + _PAUSE_SECONDS - time.monotonic())
+
+    async def announce(self) -> float:
+        """News that a status has shown does not wait for its experiment's turn in that round."""
+        for experiment in list(self._reader.with_news):
+            self._reader.with_news.discard(experiment)
+            await self._analyse(experiment)
+        return _PAUSE_SECONDS
+
+    async def _analyse(self, experiment: Experiment) -> float:
+        try:
+            return await self._writer.analyse(experiment)
+        except HeldError:
+            pass
+        except Exception:
+            _report_failure(experiment)
+        return 0
 
     def _is_believed(self) -> bool:
         before, self._offset = self._offset, self._clock_offset()

@@ -18,6 +18,7 @@ from peekproof.service.attention import Attention, attention_of
 from peekproof.store import controls, experiments, journal
 from peekproof.store.database import Database
 from peekproof.units.records import Head, State
+from peekproof.verdicts.notices import Headline, notices_of
 from peekproof.verdicts.status import Status
 
 NO_STATUS = b"null"
@@ -62,6 +63,8 @@ class Reader:
         self.unreadable: list[Unreadable] = []
         """Those that `unarchived` last left out."""
         self._unreadable: dict[str, Unreadable] = {}
+        self.with_news: set[Experiment] = set()
+        """Those of which a view has shown what no webhook has announced yet."""
         self._views: dict[Experiment, View] = {}
         self._attention: dict[str, tuple[int, Attention]] = {}
 
@@ -114,6 +117,9 @@ class Reader:
             analysis, recent = snapshot.fold(experiment)
             status = describe(experiment, head, analysis)
             view = View(seq, status.model_dump_json().encode(), snapshot.seq, recent)
+            before = Headline.model_validate_json(snapshot.status)
+            if any(notices_of(before, status, experiment.registered.registered_at)):
+                self.with_news.add(experiment)
         else:
             view = View(snapshot.seq, snapshot.status, snapshot.seq)
         self._views[experiment] = view
