@@ -91,6 +91,15 @@ def test_with_no_times_a_pause_ends_the_comparison_but_a_rehearsal_does_not(regi
     verify(rig.export())
 
 
+def test_a_paused_test_does_not_promise_that_waiting_will_decide_it(register):
+    rig = register(WEEKLY)
+    rig.send([{"unit": n, "variant": ["control", "green"][n % 2], "time": at()} for n in range(40)])
+    assert "until" in rig.status["summary"]
+    rig.apply(KILL)
+    assert "until" not in rig.status["summary"]
+    assert "is paused" in rig.status["summary"]
+
+
 @pytest.mark.parametrize("served", [KILL, WITHDRAW])
 def test_totals_after_a_pause_are_not_analysed(register, served):
     rig = register(source="totals", variants=["control", "green", "red"])

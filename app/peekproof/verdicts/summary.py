@@ -191,6 +191,8 @@ class _Wording:
 
     def _waits(self) -> str:
         now = self.situation
+        if len(now.served) == 1 and not now.stopped:
+            return " The test is paused: return to the split, or stop it."
         text = self._wait_for_span() if now.too_early else ""
         if now.lagging:
             text += " The variants came in turn, so looks wait: call `settle` once all are sent."
