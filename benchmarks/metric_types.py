@@ -24,7 +24,7 @@ TYPES = {
     "mean with a delay": WEEK | {"type": "mean", "delay": "P1D", "window": "P6D"},
     "rate with a delay": WEEK | {"type": "binary", "delay": "P1D", "window": "P6D"},
     "funnel": WEEK | {"type": "funnel", "steps": STEPS},
-    "quantile": WEEK | {"type": "quantile", "quantile": 0.95, "direction": "decrease"},
+    "quantile": WEEK | {"type": "quantile", "quantile": 0.95},
     "mean with a cap by quantile": WEEK | {"type": "mean", "cap": {"quantile": 0.99}},
 }
 VALUES_A_UNIT = (3, 300)

@@ -17,7 +17,6 @@ from tests.live import REVENUE, Live, at, plan, units
 
 P95 = {"key": "ms", "type": "quantile", "quantile": 0.95, "window": "none", "direction": "decrease"}
 DAILY = P95 | {"window": "P1D"}
-UNDIRECTED = {name: value for name, value in P95.items() if name != "direction"}
 CAPPED = REVENUE | {"cap": {"quantile": 0.9}}
 
 
@@ -223,7 +222,6 @@ def test_a_stop_fixes_a_cap_that_has_too_few_values(register, window):
         (P95, {"source": "totals"}, "a quantile metric needs events, not totals"),
         (P95, {"design": "paired"}, "a quantile metric needs an independent design"),
         (P95 | {"quantile": None}, {}, "needs a `quantile`"),
-        (UNDIRECTED, {}, "needs a `direction`"),
         (P95 | {"cap": [0, 9]}, {}, "takes no `cap`"),
         (DAILY | {"covariate": "history"}, {}, "takes no `covariate`"),
         (REVENUE | {"quantile": 0.5}, {}, "takes no `quantile`"),
@@ -235,12 +233,6 @@ def test_a_stop_fixes_a_cap_that_has_too_few_values(register, window):
 def test_what_cannot_work_is_refused_by_name(metric, fields, cause):
     with pytest.raises(InvalidInputError, match=cause):
         peekproof.plan(plan(metric, **fields))
-
-
-def test_a_stored_quantile_is_accepted_again_without_its_direction(api):
-    sent = Live(api, P95 | {"direction": "increase"}).plan | {"metrics": [UNDIRECTED]}
-    assert api.post("/v1/experiments", json=sent).status_code == 200
-    assert api.post("/v1/experiments", json=sent | {"key": sent["key"] + "-2"}).status_code == 422
 
 
 def test_one_class_is_a_whole_metric_type(register, request):

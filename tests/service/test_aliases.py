@@ -136,7 +136,7 @@ def test_so_does_an_engine_in_memory(seed):
     "metric",
     [
         {"type": "mean", "field": "paid", "delay": "PT2H"},
-        {"type": "quantile", "field": "paid", "quantile": 0.5, "direction": "increase"},
+        {"type": "quantile", "field": "paid", "quantile": 0.5},
         {"type": "funnel", "steps": ["cart", "paid"]},
     ],
     ids=lambda metric: metric["type"],

@@ -145,7 +145,7 @@ def test_a_plan_survives_going_back_and_signing_in(page, server, key, troubles):
 
 def test_each_type_shows_its_own_fields_and_drops_the_others(page, server, key):
     typed = {"field": "f", "numerator": "a", "denominator": "b", "steps": "a, b", "quantile": "95"}
-    typed |= {"sd": "2", "cap_quantile": "99", "covariate": "x", "direction": "decrease"}
+    typed |= {"sd": "2", "cap_quantile": "99", "covariate": "x"}
     own = {
         "binary": {"field", "covariate"},
         "mean": {"field", "sd", "cap", "covariate"},
@@ -167,7 +167,7 @@ def test_each_type_shows_its_own_fields_and_drops_the_others(page, server, key):
             press(page, "Save the metric")
         expect(page.locator("#answer")).to_have_attribute("aria-busy", "false")
         entry = server.client.get(f"/v1/metrics/{key}").json()
-        assert entry["definition"].keys() == fields | {"type", "window", "direction"}
+        assert entry["definition"].keys() == fields | {"type", "window"}
 
     page.goto(f"/plan#metric.use={key}")
     expect(page.get_by_label("quantile's sd")).to_be_visible()

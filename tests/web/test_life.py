@@ -99,10 +99,7 @@ def test_a_backfill_is_settled_from_its_page(api):
 @pytest.mark.parametrize(
     ("fields", "measure"),
     [
-        (
-            {"type": "quantile", "quantile": 0.95, "direction": "decrease"},
-            "The p95 of x, over 1 day from exposure",
-        ),
+        ({"type": "quantile", "quantile": 0.95}, "The p95 of x, over 1 day from exposure"),
         ({"type": "funnel", "steps": ["cart", "x"]}, "that go cart → x"),
         ({"type": "mean", "cap": {"quantile": 0.99}, "delay": "PT1H"}, "from 1 hour after"),
     ],

@@ -65,12 +65,10 @@ def test_a_guardrail_that_cannot_be_crossed_is_questioned(api, points, warned):
 
 
 @pytest.mark.parametrize(
-    ("typed", "direction", "doubt"),
-    [("95", "", "choose “Lower is better”"), ("0,95", "decrease", "If you meant 95%, type 95.")],
+    ("typed", "doubt"), [("95", "choose “Lower is better”"), ("0,95", "If you meant 95%, type 95.")]
 )
-def test_a_likely_slip_in_a_quantile_is_questioned(api, typed, direction, doubt):
+def test_a_likely_slip_in_a_quantile_is_questioned(api, typed, doubt):
     fields = {"metric.type": "quantile", "metric.quantile": typed, "metric.sd": "3"}
-    fields["metric.direction"] = direction
     assert doubt in words(api.post("/plan/preview", data=FORM | fields))
 
 
@@ -161,15 +159,13 @@ def test_only_what_was_reviewed_is_frozen(api, key):
     [
         {"type": "binary", "window": "PT36H", "baseline": 0.01234, "mde": {"relative": 0.1}},
         {"type": "funnel", "window": "P7D", "steps": ["a", "b"], "step_events": ["A", "B"]},
-        {"type": "quantile", "window": "P1D", "direction": "increase"}
-        | {"quantile": 0.999, "quantile_sd": 900.0},
+        {"type": "quantile", "window": "P1D", "quantile": 0.999, "quantile_sd": 900.0},
         {"type": "mean", "window": "P7D", "cap": {"quantile": 0.99}},
         {"type": "funnel", "window": "P7D", "steps": ["a, first", 'the "b"']},
         {"type": "ratio", "window": "none", "numerator": "a", "denominator": "b", "sd": 1.234},
         AMOUNT | {"delay": "P7D", "cap": [0, None], "direction": "decrease", "covariate": "x"},
         AMOUNT | {"covariate": "none", "cap": {"quantile": 0.999}},
-        {"type": "quantile", "window": "P1D", "direction": "decrease"}
-        | {"quantile": 0.95, "quantile_sd": 12.5},
+        {"type": "quantile", "window": "P1D", "quantile": 0.95, "quantile_sd": 12.5},
         AMOUNT | {"covariate": ["history", "age"], "correlation": 0.5},
         AMOUNT | {"field": "x", "track": {"event": "Paid", "property": "p", "refund_event": "R"}},
     ],

@@ -144,7 +144,7 @@ class Metric(Strict):
     role: Role | None = None
     """By default the first metric is primary and the rest are secondary."""
     direction: Direction = "increase"
-    """Which way is good. A quantile must say."""
+    """Which way is good."""
     baseline: Number | None = None
     """The control's expected mean or quantile, for planning only."""
     sd: Positive | None = None
@@ -295,11 +295,6 @@ class Metric(Strict):
         """Refuses what earlier releases accepted, and so what a stored plan may hold."""
         if not self._names_only and (fault := self._covariate_fault()):
             raise InvalidInputError(f"{self.key!r}: {fault}.")
-        if self.quantile and "direction" not in self.model_fields_set:
-            raise InvalidInputError(
-                f"{self.key!r}: a quantile needs a `direction`, as most are of costs. For a "
-                'latency, write "direction": "decrease".'
-            )
         low, high = self.limits
         if low == -inf and high <= 0 <= (self.baseline or 0):
             raise InvalidInputError(

@@ -57,6 +57,7 @@ def draft_of(key: str, definition: Fields, description: str | None) -> str:
     share = metric.cap.quantile if isinstance(metric.cap, QuantileCap) else None
     typed = {
         **{name: definition.get(name) for name in _TEXTS},
+        "direction": "decrease" if metric.sign < 0 else None,
         **{name: typed_names(definition.get(name) or ()) for name in _LISTS},
         **(definition.get("track") or {}),
         "key": key,

@@ -38,6 +38,7 @@ _REWORDED = {
     r"`cap` is \[low, high\], with low below high": "The low cap must be below the high one.",
     r'equal weights and "window": "none"': "metrics with no window",
     r'write "window": "none"': "pick a metric with no window",
+    r"has no `direction`, so a rise counts": "counts a rise",
     r'write "direction": "decrease"': "choose “Lower is better”",
     r"has a `delay`": "starts after a delay",
     r"over a `window` has": "over a window has",

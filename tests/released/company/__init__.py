@@ -19,7 +19,7 @@ _METRICS = [
     {"use": "purchase", "mde": {"absolute": 0.2}},
     {"key": "checkout", "type": "funnel", "steps": ["cart", "purchase"]} | _SECONDARY,
     {"key": "retained", "type": "binary", "field": "cart", "delay": "P1D"} | _SECONDARY,
-    {"key": "load", "type": "quantile", "quantile": 0.75, "direction": "increase"} | _SECONDARY,
+    {"key": "load", "type": "quantile", "quantile": 0.75} | _SECONDARY,
     {"key": "spend", "type": "mean", "cap": {"quantile": 0.9}, "covariate": ["history", "platform"]}
     | _SECONDARY,
 ]
