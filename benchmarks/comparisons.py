@@ -102,8 +102,6 @@ SCENARIOS: list[tuple[str, Callable[[], Sequence[Any]], dict[str, Any]]] = [
     ("2% failures out of 100, 100 items", lambda: [100 * x for x in failing(100, 0.02)], {}),
     ("the same, noisy gains", lambda: [100 * x for x in failing(100, 0.02, noise=0.02)], {}),
     ("15 clusters of 1 to 43 items", clustered, {"clusters": PASSAGES.tolist()}),
-    ("2% failures, 20 items, noisy gains", lambda: failing(20, 0.02, noise=0.01), {}),
-    ("the same, 10 items", lambda: failing(10, 0.02, noise=0.01), {}),
 ]
 
 

@@ -32,21 +32,9 @@ def test_nor_do_noisy_gains_on_any_scale(scale):
     assert sum(result.verdict == "better" for result in results) <= 3
 
 
-@pytest.mark.parametrize("rows", [10, 20, 29])
-def test_nor_do_they_on_few_items(rows):
-    random = np.random.default_rng(3)
-    draws = (failing(rows, 0.02, noise=0.01, source=random) for _ in range(12))
-    results = [ask(*scores) for scores in draws]
-    assert sum(result.p_value < 0.05 for result in results) >= 4
-    assert {result.verdict for result in results} == {"inconclusive"}
-
-
-def test_a_few_rows_win_if_they_are_alike_or_data_sets_or_gain_much():
-    old, gains = np.linspace(0.3, 0.7, 10), np.linspace(0.01, 0.03, 10)
-    assert "`rows`" in ask(old, old + gains).summary
-    assert ask(old, old + gains, rows="datasets").verdict == "better"
-    assert ask(old / 10 + 0.7, old / 10 + 0.7 + gains).verdict == "better"
-    assert ask(old, old + gains + 0.2).verdict == "better"
+def test_a_few_data_sets_that_differ_widely_keep_their_verdict():
+    old = np.linspace(0.55, 0.95, 14)
+    assert ask(old, old + np.linspace(0.01, 0.03, 14)).verdict == "better"
 
 
 @pytest.mark.parametrize(("shift", "verdict"), [(0.01, "inconclusive"), (1, "better")])

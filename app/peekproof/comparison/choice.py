@@ -40,8 +40,8 @@ class Choice(NamedTuple):
     test: TestName
     pair_test: TestName | Literal["nemenyi"]
     why: str
-    guarded: bool = False
-    """Whether a verdict must withstand an outright failure, for which the test does not allow."""
+    failure: float | None = None
+    """The outright failure that a verdict must withstand, where the test allows for none."""
 
 
 def choose(sample: ScoreSample) -> Choice:
@@ -61,7 +61,8 @@ def choose(sample: ScoreSample) -> Choice:
     _check_size(sample, pair_test)
     if len(sample.names) > 2:
         why += f" Each pair is tested by {pair_test}, with Holm's correction for their number."
-    return Choice(test, pair_test, why, request.test == "auto" and test in _BLIND_TO_FAILURES)
+    assumes = request.test == "auto" and test in _BLIND_TO_FAILURES and _has_many_items(sample)
+    return Choice(test, pair_test, why, sample.failure if assumes else None)
 
 
 def _automatic(sample: ScoreSample) -> tuple[TestName, str]:
@@ -173,12 +174,18 @@ def _can_fail_outright(sample: ScoreSample, lopsided: bool, one_way: bool) -> bo
     Nearly all gaps go one way under no true difference only if the rest are rare and large.
     On another scale: the gaps are lopsided, and no long tail, above or below 0, explains it.
     """
-    if not (sample.failure and sample.has_many_items):
+    if not (sample.failure and _has_many_items(sample)):
         return False
     scores = sample.scores.values()
     if not sample.reach:
         return lopsided and not sample.is_deep and all(skewness(x) <= _SKEWED for x in scores)
     return lopsided or one_way or any(x.min() == 0 or x.max() == 1 for x in scores)
+
+
+def _has_many_items(sample: ScoreSample) -> bool:
+    """Fewer rows are more often whole runs, and could outweigh no failure."""
+    request = sample.request
+    return request.design == "paired" and request.rows == "items" and sample.rows >= _ENOUGH_FOR_T
 
 
 def _is_lopsided(gaps: Floats) -> bool:

@@ -49,7 +49,7 @@ def compare(
         for a, b in combinations(names, 2)
     }
     measure = _measure(sample, choice)
-    pairs = _judge(sample, findings, measure, choice.guarded)
+    pairs = _judge(sample, findings, measure, choice.failure)
     lead = max(
         pairs[: len(names) - 1],
         key=lambda pair: (
@@ -152,7 +152,7 @@ def _judge(
     sample: ScoreSample,
     findings: dict[tuple[str, str], Finding],
     measure: Measure,
-    guarded: bool,
+    failure: float | None,
 ) -> list[Pair]:
     alpha, sign = sample.request.alpha, _sign(sample.request, measure)
     p_values = [1.0 if each.p_value is None else each.p_value for each in findings.values()]
@@ -163,7 +163,7 @@ def _judge(
     for ((a, b), finding), p_value, level in zip(findings.items(), p_values, levels, strict=True):
         lower, upper = finding.interval(level)
         found, bounds = p_value < alpha, (lower, upper)
-        if found and guarded and (failure := sample.unseen_failure(a, b)):
+        if found and failure:
             careful = means.worst_case_test(sample.scores[a], sample.scores[b], failure)
             if not (found := (careful.p_value or 0) < level):
                 bounds = careful.interval(level)

@@ -14,11 +14,6 @@ from peekproof.stats.classical.rates import Rate
 from peekproof.stats.classical.rounding import NOISE, mean
 from peekproof.stats.worst_case import DEEP, high_score
 
-_MANY_ITEMS = 30
-# A few rows that span this share of a failure have shown that a score can fall far. Their gain is
-# safe if it outweighs so many such falls, as a sample seldom misses that many.
-_WIDE, _UNSEEN_FALLS = 0.2, 4
-
 
 class ScoreSample:
     def __init__(
@@ -73,20 +68,6 @@ class ScoreSample:
         depth = max(np.linalg.norm(x[x < 0]) for x in self.scores.values())
         return bool(depth > DEEP * self._high_score)
 
-    @property
-    def has_many_items(self) -> bool:
-        """Fewer rows are more often whole runs, and could outweigh no failure."""
-        return self._has_items and self.rows >= _MANY_ITEMS
-
-    def unseen_failure(self, a: str, b: str) -> float | None:
-        """The failure that a verdict on this pair must withstand, if any."""
-        if self.has_many_items:
-            return self.failure
-        if not (self._has_items and self.failure) or self.is_deep:
-            return None
-        fall, gain = max(np.ptp(self.scores[name]) for name in (a, b)), abs(self.gaps(a, b).sum())
-        return self.failure if fall > max(_WIDE * self.failure, gain / _UNSEEN_FALLS) else None
-
     def gaps(self, a: str, b: str) -> Floats:
         """Paired differences, of which those that are rounding alone are zero."""
         gaps: Floats = self.scores[b] - self.scores[a]
@@ -111,10 +92,6 @@ class ScoreSample:
         if self.request.only_correct:
             return self.request.only_correct[name]
         return int(np.count_nonzero(self.scores[name] > self.scores[other]))
-
-    @property
-    def _has_items(self) -> bool:
-        return self.request.design == "paired" and self.request.rows == "items"
 
     @cached_property
     def _high_score(self) -> float:

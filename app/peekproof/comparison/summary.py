@@ -76,8 +76,6 @@ def describe(
                 f"({_percent(difference.confidence)} interval {span}, {p_value}), but that is too "
                 "little to outweigh a rare outright failure that they may have missed. If a score "
                 "cannot fall far, give its `range`, or set `test` to paired_t."
-                + " If each row is a data set, say so in `rows`."
-                * (not sample.has_many_items)
             ]
         elif lead.verdict in ("better", "worse"):
             sentences = [
