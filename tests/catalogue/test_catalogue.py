@@ -104,6 +104,25 @@ def test_only_ended_windows_teach(api, name):
     assert define(api, name, 200, **funnel | {"delay": None})["baseline"] is None
 
 
+@on_sqlite
+def test_a_control_whose_feed_broke_teaches_nothing(api, name):
+    metric = {"type": "binary", "window": "PT1H"}
+    define(api, name, **metric)
+    live = Live(api, {"key": name} | metric, sample_size=10**6)
+    exposures = [
+        {"unit": u, "variant": ("control", "green")[u % 2], "time": at(minutes=10 * u)}
+        for u in range(600)
+    ]
+    orders = [e | {"values": {name: 1}} for e in exposures if e["unit"] % 4 < 2]
+    live.send(exposures + [e for e in orders if e["variant"] == "green" or e["unit"] < 300])
+    live.settle(days=5)
+    live.post("/stop")
+    assert entry(api, name)["baseline"] is None
+    live.send(orders)
+    live.settle(days=5)
+    assert entry(api, name)["baseline"] == 0.5
+
+
 def test_a_late_value_changes_what_was_learnt(api, name):
     live = Live(api, {"key": name, "type": "binary", "window": "P1D"})
     sent = [e | {"time": at()} for e in units(name, control=rate(0.2, 200), green=rate(0.2, 200))]

@@ -92,6 +92,10 @@ def _control(experiment: Experiment, metric: Metric, status: Status) -> PastCont
     result = next((result for result in status.results if result.metric == metric.key), None)
     if status.verdict == "invalid" or result is None or (arm := result.control).observed is None:
         return None
+    # A check names only the first value that it misses, so a result that waits may lack another.
+    doubts = [check.detail for check in status.health if check.lacks_values]
+    if any(result.waiting_for or repr(name) in doubt for doubt in doubts for name in metric.inputs):
+        return None
     units, mean = arm.observed.n, arm.observed.mean
     # Values that never vary are those of a feed that sent nothing, or only its buyers.
     if units < _FEWEST_UNITS or mean is None or not arm.variance:

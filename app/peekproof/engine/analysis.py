@@ -18,6 +18,7 @@ from peekproof.health.checks import Health
 from peekproof.health.counts import HealthState, Marks
 from peekproof.health.independent import IndependentHealth
 from peekproof.health.paired import PairedHealth
+from peekproof.looks.contrast import Awaited
 from peekproof.looks.feed import Feed
 from peekproof.looks.leeway import Leeways
 from peekproof.looks.monitor import Monitor
@@ -62,7 +63,7 @@ class Analysis:
         self.health = _HEALTH[registration.kind](registration, rule, self._saved)
         self._width = len(registration.variants)
         self._load_monitor = partial(Monitor, registration, rule, history=history)
-        self._unsent: dict[tuple[int, int], str] = {}
+        self._unsent: dict[tuple[int, int], Awaited] = {}
         self._inform()
         self._note_unsent()
 
@@ -137,6 +138,7 @@ class Analysis:
         marks: defaultdict[str, list[tuple[int, list[int]]]] = defaultdict(list)
         rows, changes = defaultdict[int, _Parts](list), defaultdict[int, _Parts](list)
         exposures: _Parts = []
+        beats: list[int] = []
         offset = 0
         for effects in backlog:
             for counter, cells in effects.marks.items():
@@ -146,12 +148,16 @@ class Analysis:
                     parts[metric].append((offset, own))
             if effects.exposures.step:
                 exposures.append((offset, effects.exposures))
+            beats += effects.beats
             offset += effects.steps
         steps = [effects.steps for effects in backlog]
         if backlog[0].pauses is not None:
             self.monitor.pause(backlog[0].pauses)
             self._inform()
+        if beats:
+            self._saved.pulses.add(beats)
         if backlog[0].horizons:
+            self._saved.pulses.horizons |= backlog[0].horizons
             self._saved.leeways = self.health.leeways(backlog[0])
             self.monitor.allow_for(self._saved.leeways)
         if backlog[0].totals:

@@ -1,14 +1,25 @@
-"""Windowed values that have never come for a comparison's units, where that flatters a treatment.
+"""Windowed values that have not come for the units that should have them.
 
 A unit with no value counts 0, so one that is misnamed, or sent under another id, looks like a fact.
+A 0 that is sent says that it is one.
 """
 
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
+import numpy as np
+
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
+from peekproof.health.counts import HealthState
+from peekproof.health.pulses import Gap, Pulse
+from peekproof.looks.contrast import Awaited
+from peekproof.timing import from_micros
 from peekproof.units.effects import Count
+from peekproof.units.layout import Layout
+
+# A rate is scarce at under a fifth of its `baseline`, where that predicts this many.
+_SCARCE_ONE_IN, _PREDICTED = 5, 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -39,9 +50,9 @@ class Absence:
         return self.due or not (metric.margin and metric.margin.absolute)
 
     @property
-    def awaited(self) -> str:
+    def awaited(self) -> Awaited:
         unit = f"a unit of {self.lacking}" if self.lacking else "an exposed unit"
-        return f"a value named {self.name!r} for {unit}"
+        return Awaited(f"a value named {self.name!r} for {unit}")
 
     def detail(self, *, held: bool, blind: bool, near_miss: str | None) -> str:
         outcome = f"{self.metric.key} {'has no result' if held else 'may only look good'}"
@@ -56,7 +67,7 @@ class Absence:
             + ("" if blind else f"though {self.having} has had {self.sent:,}, ")
             + f"so {outcome}. "
             + (f"Events carry {near_miss!r}, which no metric reads. " if near_miss else "")
-            + "If it really never happens there, send one 0 for a unit of it."
+            + "Send its past values too. If it really never happens there, send one 0 for a unit."
         )
 
 
@@ -76,3 +87,65 @@ def absences(
                 elif sent[other] and not sent[quiet] and name != metric.denominator:
                     due = sent[other] * exposed[quiet] >= few * max(exposed[other], 1)
                     yield Absence(*place, variants[quiet], variants[other], sent[other], due)
+
+
+@dataclass(frozen=True, slots=True)
+class Shortfall:
+    """A value that has come, but has since stopped for one variant, or is scarce in all."""
+
+    position: int
+    treatments: range
+    awaited: Awaited
+    finding: str
+    figures: str
+    """What a blind test leaves out."""
+    advice: str
+
+
+def shortfalls(layout: Layout, state: HealthState, alpha: float) -> Iterator[Shortfall]:
+    registration, periods = layout.registration, state.periods
+    variants = registration.variants
+    for position, horizon in state.pulses.horizons.items() if periods.counts else ():
+        metric = registration.metrics[position]
+        for name in metric.inputs if metric.role != "secondary" else ():
+            pulse = state.pulses.of(layout.named[name].position, len(variants))
+            for at, variant in enumerate(variants):
+                if gap := pulse.gap(at, periods, horizon, alpha):
+                    compared = range(at, at + 1) if at else range(1, len(variants))
+                    yield _stopped(position, compared, name, variant, gap)
+            if metric.is_binary and metric.baseline:
+                (ended,) = periods.exposed_by(np.array([horizon - metric.window_end]))
+                if _is_scarce(pulse, (ended * metric.baseline).tolist()):
+                    yield _scarce(position, range(1, len(variants)), name, pulse)
+
+
+def _is_scarce(pulse: Pulse, predicted: list[float]) -> bool:
+    few = pulse.firsts.sum(axis=0) * _SCARCE_ONE_IN < predicted
+    return sum(predicted) >= _PREDICTED and few.all() and not pulse.zeros.any()
+
+
+def _stopped(position: int, treatments: range, name: str, variant: str, gap: Gap) -> Shortfall:
+    start, end = (f"{from_micros(time or 0):%Y-%m-%d %H:%M}" for time in (gap.start, gap.end))
+    when = f"between {start} and {end}" if gap.start else f"before {end}"
+    when = f"{when} UTC" if gap.end else f"after {start} UTC"
+    return Shortfall(
+        position,
+        treatments,
+        Awaited(f"a value named {name!r} for a unit of {variant}, timed {when}", gap.start),
+        f"{variant} has had no value named {name!r} timed {when}",
+        f", though {gap.others:,} other units have",
+        f"Either {variant} broke or its feed did. Send what is missing; if there really were none, "
+        "send one 0 timed then, within the window of one of its units.",
+    )
+
+
+def _scarce(position: int, treatments: range, name: str, pulse: Pulse) -> Shortfall:
+    return Shortfall(
+        position,
+        treatments,
+        Awaited(f"more values named {name!r}"),
+        f"Far fewer units have {name!r} in their window than the `baseline` predicts",
+        f" (only {pulse.firsts.sum():,})",
+        "Check that it is sent, with its exposure's `unit` or an alias, and its own `time`. If it "
+        "really is so rare, send one 0 within an exposed unit's window.",
+    )

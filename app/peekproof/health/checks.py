@@ -18,6 +18,7 @@ from peekproof.health.aliases import before_merges, leeways_of
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.grading import Symptom, fails, made_good, too_late_to_matter, warning
 from peekproof.health.symptoms import Symptoms
+from peekproof.looks.contrast import Awaited
 from peekproof.looks.feed import Feed
 from peekproof.looks.leeway import Leeways
 from peekproof.stats.arrays import Bools, Ints
@@ -33,7 +34,7 @@ _NOTED = (
     *(Count.EXPOSED, Count.PAIRS, Count.VARIANT_CONFLICTS, Count.VALUE_CONFLICTS),
     *(Count.CONTRADICTED, Count.REPORTED, Count.NO_COVARIATE),
     *(Count.COVARIATES_IN, Count.COVARIATES_OUT, Count.WINDOWED_VALUES, Count.LATE_UNITS),
-    *(Count.DOUBTED, Count.APART),
+    *(Count.DOUBTED, Count.APART, Count.EARLY_IN, Count.EARLY_OUT),
     *arrival.COUNTERS,
 )
 
@@ -81,7 +82,7 @@ class Health:
         }
 
     @property
-    def unsent(self) -> dict[tuple[int, int], str]:
+    def unsent(self) -> dict[tuple[int, int], Awaited]:
         """By metric and treatment, any windowed value whose absence holds that result back."""
         return {}
 

@@ -6,6 +6,7 @@ from msgspec import Struct, field
 from peekproof.health import lag, onset
 from peekproof.health.lumps import Lumps
 from peekproof.health.periods import Periods
+from peekproof.health.pulses import Pulses
 from peekproof.stats.arrays import Ints
 
 Marks = dict[str, Ints]
@@ -27,3 +28,4 @@ class HealthState(Struct):
     complete: bool = False
     """Whether a `settle` or a `stop` has said that nothing is on its way."""
     notes: list[onset.Note] = []
+    pulses: Pulses = field(default_factory=Pulses)

@@ -18,7 +18,7 @@ _PASSES = {
     "arrival_order": "Values do not arrive sorted.",
     "covariates": "Each variant's units have their covariates equally often.",
     "late_events": "Values arrive in time.",
-    "event_times": "Outcomes do not pile up before their exposures.",
+    "event_times": "",
     "rejected_events": "No event was rejected.",
     "predates_registration": "No event is older than the registration.",
     "retractions": "No totals were retracted.",
@@ -51,7 +51,10 @@ def fails(symptom: Symptom) -> bool:
 
 
 def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
-    """Each check is in the state of the first of its gravest symptoms."""
+    """Each check is in the state of the first of its gravest symptoms.
+
+    One that has nothing to say when it passes is then left out.
+    """
     checks: dict[str, Check] = {}
     for symptom in symptoms:
         name = symptom.check
@@ -59,7 +62,7 @@ def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
         graver = check.state == "pass" or (check.state, symptom.state) == ("warn", "fail")
         if symptom.holds[-1] and graver:
             checks[name] = Check(check=name, state=symptom.state, detail=symptom.detail())
-    return list(checks.values())
+    return [check for check in checks.values() if check.detail]
 
 
 def lagging(symptom: Symptom) -> Symptom:

@@ -9,15 +9,16 @@ from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.health import lag
-from peekproof.health.absences import Absence, absences
+from peekproof.health.absences import Absence, Shortfall, absences, shortfalls
 from peekproof.health.aliases import alias_symptoms, shares_left
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
 from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
 from peekproof.health.lumps import NO_VARIANT, Lumps
-from peekproof.health.symptoms import Symptoms
+from peekproof.health.symptoms import EARLY_ONE_IN, Symptoms
 from peekproof.health.times import misplaced_times
+from peekproof.looks.contrast import Awaited
 from peekproof.looks.feed import Feed
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.units.effects import Count
@@ -75,6 +76,10 @@ class IndependentHealth(EventHealth):
                 for name in metric.inputs:
                     fields[name] |= metric.role != "secondary"
             yield from symptoms.late_events(fields or None)
+            for name, value in self._layout.named.items():
+                for span in () if value.earliest else EARLY_ONE_IN:
+                    yield from symptoms.early_values(name, value.position, span)
+                yield from symptoms.echoes(name, value.position)
 
     def _staged(self, metric: Metric) -> bool:
         """Such a metric has no rows of final values, and no order of arrival."""
@@ -178,9 +183,15 @@ class IndependentHealth(EventHealth):
             )
 
     @property
-    def unsent(self) -> dict[tuple[int, int], str]:
+    def unsent(self) -> dict[tuple[int, int], Awaited]:
+        earliest_last = sorted(self._shortfalls(), key=lambda each: -each.awaited.since)
+        short = {(s.position, at): s.awaited for s in earliest_last for at in s.treatments}
         held = (absence for absence in self._absences() if self._waits_for(absence))
-        return {(absence.position, absence.treatment): absence.awaited for absence in held}
+        return short | {(absence.position, absence.treatment): absence.awaited for absence in held}
+
+    def _shortfalls(self) -> Iterator[Shortfall]:
+        if self._rule.doubts_silence:
+            yield from shortfalls(self._layout, self.state, self._rule.health.alpha)
 
     def _absences(self) -> Iterator[Absence]:
         return absences(self._registration, self.count, self._rule.health.few)
@@ -203,3 +214,8 @@ class IndependentHealth(EventHealth):
             miss = head.near_misses.get(absence.name)
             detail = absence.detail(held=held, blind=context.blind, near_miss=miss)
             yield warning("missing_outcomes", named, detail)
+        for each in self._shortfalls():
+            figures = "" if context.blind else each.figures
+            key = self._registration.metrics[each.position].key
+            detail = f"{each.finding}{figures}, so looks at {key} wait for it. {each.advice}"
+            yield warning("missing_outcomes", True, detail)

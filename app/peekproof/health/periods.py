@@ -6,7 +6,7 @@ import numpy as np
 from msgspec import Struct
 
 from peekproof.health.grading import Symptom, split_text
-from peekproof.stats.arrays import Ints
+from peekproof.stats.arrays import Floats, Ints
 from peekproof.stats.multinomial import log_evidence_against
 from peekproof.timing import HOUR, from_micros
 from peekproof.units.outcomes import Outcomes
@@ -40,6 +40,14 @@ class Periods(Struct, array_like=True):
         units = np.array([sum(own) for own in self.counts.values()])
         spans = side * (edge - (np.array(list(self.counts)) + 0.5) * PERIOD)
         return float(units @ (spans / window).clip(0, 1) / max(units.sum(), 1)) or 1.0
+
+    def exposed_by(self, times: Ints) -> Floats:
+        """Each variant's units up to each time, as if a period's came evenly."""
+        periods = sorted(self.counts)
+        counts = np.array([self.counts[period] for period in periods])
+        edges = np.add.outer(periods, [0, 1]).ravel() * PERIOD
+        totals = np.stack([counts.cumsum(0) - counts, counts.cumsum(0)], 1).reshape(len(edges), -1)
+        return np.column_stack([np.interp(times, edges, own) for own in totals.T])
 
     def among(self, variants: list[int]) -> "Periods":
         if len(variants) == len(self.latest) or not self.latest:

@@ -16,6 +16,9 @@ from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.multinomial import log_evidence_against
 from peekproof.units.effects import Count, Counter
 
+# Values that are lost or doubled matter at one in so many, among at least `_AMONG`. Fewer in the
+# day before an exposure may be only a history that was sent for one variant.
+EARLY_ONE_IN, _ECHO_ONE_IN, _AMONG = {"hour": 50, "day": 4}, 50, 100
 _CONFLICTS = {
     Count.VARIANT_CONFLICTS: "were seen in more than one variant; the first stands. Assignment may "
     'not be sticky. If each unit is meant to get every variant, register "design": "paired".',
@@ -224,6 +227,45 @@ class Symptoms:
             yield Symptom("late_events", "fail", holds, lambda: f"{detail()} {differs}", cells)
         yield Symptom("late_events", "warn", count * self.limits.late_warn_one_in > total, detail)
 
+    def early_values(self, name: str, position: int, span: str) -> Iterator[Symptom]:
+        """No variant can have caused what precedes its exposure, so all must have as much of it."""
+        if not (early := self.counts(Count.EARLY_IN.of(f"{position} {span}")))[-1].any():
+            return
+        early = early - self.counts(Count.EARLY_OUT.of(f"{position} {span}"))
+        exposed, values = self.counts(Count.EXPOSED), self.counts(Count.WINDOWED_VALUES.of(name))
+        holds = _matters(early, values, EARLY_ONE_IN[span])
+        holds &= holds.any() and self.share_differs(early, exposed)
+
+        def detail() -> str:
+            return (
+                f"{name!r} is timed in the {span} before the exposure more often in one variant "
+                f"({_shares(early, exposed, pooled=self.blind)} units), whose windows miss it. "
+                "If that variant logs its exposures at a later step, send them again with the "
+                "right time: the earliest stands. Otherwise its values may lack their time zone."
+            )
+
+        yield Symptom("event_times", "fail", holds, detail, (early, exposed - early))
+
+    def echoes(self, name: str, position: int) -> Iterator[Symptom]:
+        """A value that is sent again under a new id counts twice. It may also be a real one."""
+        if not (echoed := self.counts(Count.ECHOED.of(position)))[-1].any():
+            return
+        exposed, values = self.counts(Count.EXPOSED), self.counts(Count.WINDOWED_VALUES.of(name))
+        holds = _matters(echoed, values, _ECHO_ONE_IN)
+        holds &= holds.any() and (
+            self.share_differs(echoed, values) & self.share_differs(echoed, exposed)
+        )
+
+        def detail() -> str:
+            return (
+                f"{name!r} comes again within seconds, with the same amount and a new `id`, more "
+                f"often in one variant ({_shares(echoed, values, pooled=self.blind)} values). If "
+                "that variant sends each twice, its sum is inflated: give both one `id`, and "
+                "register a new experiment."
+            )
+
+        yield Symptom("value_conflicts", "warn", holds, detail)
+
     def _graded(
         self, check: str, counter: Counter, units: Ints, grave: Literal["warn", "fail"], cause: str
     ) -> Iterator[Symptom]:
@@ -250,6 +292,12 @@ class Symptoms:
         )
         differs: Bools = evidence >= -log(self.limits.alpha)
         return differs
+
+
+def _matters(part: Ints, values: Ints, one_in: int) -> Bools:
+    some, counted = part.sum(axis=1), values.sum(axis=1)
+    matters: Bools = (some * one_in > counted) & (some + counted >= _AMONG)
+    return matters
 
 
 def _gravity(metric: Metric) -> Literal["warn", "fail"]:

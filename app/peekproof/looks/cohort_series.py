@@ -223,8 +223,13 @@ class WindowedSeries(CohortSeries):
     def next_stop(self, horizon: int) -> int:
         """How far towards `horizon` the present cohorts serve. Widens those that serve no further.
 
-        So a backfill's looks meet the widths that they would have met in live traffic.
+        So a backfill's looks meet the widths that they would have met in live traffic. It also
+        stops where a value began to be missed, as the looks before that are free.
         """
+        for contrast in self.overall:
+            since = contrast.unsent.since if contrast.unsent else 0
+            if self._stored.horizon < (stop := since - since % self.table.width) < horizon:
+                horizon = stop
         while (beyond := self.table.starts[self._most :]).size and beyond[0] < horizon:
             if beyond[0] > self._stored.horizon:
                 return int(beyond[0])
@@ -232,13 +237,20 @@ class WindowedSeries(CohortSeries):
             self._stored.stale = True
         return horizon
 
-    def pass_to(self, horizon: int, settled: bool) -> Ints:
-        """Moves the horizon. Returns the times of the looks that are due."""
+    def pass_to(self, horizon: int, settled: bool, *, barred: bool) -> Ints:
+        """Moves the horizon. Returns the times of the looks that are due.
+
+        Those that are `barred` stay due, so that they see the data once those are mended.
+        """
         stored, width, ages = self._stored, self.table.width, self.estimator.ages
         end = horizon if settled else horizon // width * width
         if end <= stored.horizon <= horizon and not settled:
             return np.zeros(0, np.int64)
         stored.horizon, stored.looked = end, min(stored.looked, end)
+        if barred:
+            stored.stale = True
+            self.__dict__.pop("_present", None)
+            return np.zeros(0, np.int64)
         last = self.table.last[np.isfinite(self.table.last)].astype(np.int64)
         times = np.unique(-(-np.add.outer(last, ages) // width) * width)
         due = (times > stored.looked) & (times >= last.min(initial=end) + ages[-1]) & (times < end)

@@ -1,6 +1,7 @@
 """One treatment against the control, on one metric, over all units or in one segment level."""
 
 from dataclasses import dataclass
+from typing import NamedTuple
 
 from peekproof.design.metric import Metric
 from peekproof.design.rule import Rule
@@ -12,6 +13,14 @@ from peekproof.looks.state import Schedule, Standing
 
 PLANNED_Z = 3.0
 """With no `mde`, the gain that matters is so many standard errors of the planned sample."""
+
+
+class Awaited(NamedTuple):
+    """A value that has not come for the units that should have it."""
+
+    words: str
+    since: int = 0
+    """Looks up to this time lacked nothing."""
 
 
 @dataclass(slots=True)
@@ -32,8 +41,7 @@ class Contrast:
     """False while an earlier release's log must give what it gave then."""
     unheard: str | None = None
     """A windowed value of its that has never come, so that its zeros may mean nothing."""
-    unsent: str | None = None
-    """One that it waits for, in words, as it has not come for the units that should have it."""
+    unsent: Awaited | None = None
     leeway: Leeway | None = None
 
     @property

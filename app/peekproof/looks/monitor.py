@@ -18,7 +18,7 @@ from peekproof.looks import report
 from peekproof.looks.alarm import Watch
 from peekproof.looks.cap import Cap, WindowedCap
 from peekproof.looks.cohort_series import WindowedSeries, with_cohorts
-from peekproof.looks.contrast import Contrast
+from peekproof.looks.contrast import Awaited, Contrast
 from peekproof.looks.curves import MeanAtAge, curves_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
@@ -125,13 +125,14 @@ class Monitor:
             for position, series in enumerate(self._series)
             if position in horizons and isinstance(series, WindowedSeries)
         }
+        barred = self._rule.doubts_silence and not step.permitted.all()
         while behind:
             due = {}
             for position, series in list(behind.items()):
                 there = (stop := series.next_stop(horizons[position])) == horizons[position]
-                due[position] = series.pass_to(stop, step.ending and there)
+                due[position] = series.pass_to(stop, step.ending and there, barred=barred)
                 if len(due[position]):
-                    series.note_silences()
+                    series.note_silences(int(due[position][-1]))
                 if there:
                     del behind[position]
             at = np.unique(np.concatenate(list(due.values())))
@@ -146,7 +147,7 @@ class Monitor:
         for position, series in enumerate(self._series):
             series.inform(mended=mended, unheard=unheard.get(position))
 
-    def miss(self, unsent: Mapping[tuple[int, int], str]) -> None:
+    def miss(self, unsent: Mapping[tuple[int, int], Awaited]) -> None:
         """Sets `Contrast.unsent`, by the metrics' positions and the treatments."""
         for position, series in enumerate(self._series):
             series.miss({at: text for (own, at), text in unsent.items() if own == position})

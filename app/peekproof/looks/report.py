@@ -99,7 +99,8 @@ def _estimated(contrast: Contrast, samples: list[Sample], units: int, power: flo
         for n, mean, var in zip(counts, means, evidence.variances, strict=True)
     )
     bounds = _shown(contrast, standing, (evidence, _LATEST), (evidence, _NOW))
-    if contrast.unsent and not (standing.ruling and standing.ruling.verdict == "worse"):
+    ruling, unsent = standing.ruling, contrast.unsent
+    if unsent and not (ruling and (ruling.verdict == "worse" or ruling.at <= unsent.since)):
         bounds = None
     control, difference = float(evidence.means[0][_NOW]), float(evidence.difference[_NOW])
     if min(counts) > 1 and isfinite(difference):
@@ -217,7 +218,7 @@ def _waiting_for(contrast: Contrast, evidence: Evidence, samples: list[Sample]) 
     if contrast.unheard:
         return f"a value named {contrast.unheard!r}, if only a 0: none has come"
     if contrast.unsent:
-        return f"{contrast.unsent}, if only a 0"
+        return f"{contrast.unsent.words}, if only a 0"
     if not evidence.ready[_NOW]:
         return contrast.estimator.lacking(samples) or evidence.lacking(_NOW)
     if contrast.rule.continuous:

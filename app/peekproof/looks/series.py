@@ -8,7 +8,7 @@ import numpy as np
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
-from peekproof.looks.contrast import Contrast
+from peekproof.looks.contrast import Awaited, Contrast
 from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.leeway import Leeway
@@ -108,17 +108,19 @@ class Series:
             for contrast in contrasts:
                 contrast.mended, contrast.unheard = mended, unheard
 
-    def miss(self, unsent: Mapping[int, str]) -> None:
+    def miss(self, unsent: Mapping[int, Awaited]) -> None:
         """By treatment. Its segments share it."""
         for contrasts in self._contrasts:
             for treatment, contrast in enumerate(contrasts, 1):
                 contrast.unsent = unsent.get(treatment)
 
-    def note_silences(self) -> None:
+    def note_silences(self, time: int) -> None:
         """For looks at new figures. Older ones stay held, as they may lack what has come since."""
         for contrast in self.overall:
             unheard = contrast.unheard and self._rule.doubts_silence
-            contrast.schedule.silent = bool(contrast.unsent or unheard)
+            contrast.schedule.silent = bool(
+                (contrast.unsent and contrast.unsent.since < time) or unheard
+            )
 
     def allow_for(self, leeways: Mapping[int, Leeway]) -> None:
         """By treatment. Its segments share it."""

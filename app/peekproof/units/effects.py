@@ -1,13 +1,16 @@
 """What the ledger hands to the analysis. Field order is part of the stored format."""
 
 from enum import StrEnum
-from typing import Any, NewType
+from typing import Any, Final, NewType
 
 from msgspec import Struct, field
 
+from peekproof.timing import HOUR
 from peekproof.units.records import Passed, Pauses
 
 MetricCounter = NewType("MetricCounter", str)
+
+PROMPTLY = 6 * HOUR
 
 
 class Count(StrEnum):
@@ -36,6 +39,9 @@ class Count(StrEnum):
     # These are counted for each named value, by its position.
     HEARD = "heard"
     CONTRADICTED = "contradicted"
+    EARLY_IN = "early in"
+    EARLY_OUT = "early out"
+    ECHOED = "echoed"
 
     # These are counted for each metric.
     REPORTED = "reported"
@@ -52,6 +58,19 @@ class Count(StrEnum):
 
 
 Counter = Count | MetricCounter
+
+
+class Beat:
+    """A windowed value as one number: its variant, plus whichever of these apply."""
+
+    PROMPT: Final = 20
+    """It is its unit's first, and within `PROMPTLY` of the exposure."""
+    REPEAT: Final = 40
+    ZERO: Final = 60
+    VALUE: Final = 80
+    """Times its position."""
+    HOUR: Final = 256 * VALUE
+    """Times its hour."""
 
 
 class OutcomeLists(Struct, array_like=True, omit_defaults=True):
@@ -88,3 +107,5 @@ class Effects(Struct, array_like=True, omit_defaults=True):
     passed: dict[int, Passed] = {}
     unclaimed: int = 0
     """With horizons: the head's `passed`, and the ids that have had values but no exposure."""
+    beats: list[int] = []
+    """A `Beat` for each deciding value within its unit's windows, and for each 0."""

@@ -28,6 +28,8 @@ class Value:
     zero_or_one: bool = False
     has_history: bool = False
     """Whether some metric uses what it was before the exposure."""
+    watched: bool = False
+    """Whether a verdict rests on it, under a rule that doubts its silences."""
     averaged: bool = False
     """Whether it may be the mean of several samples, and so for a rate any share."""
     heard: Counter = Count.WINDOWED_VALUES
@@ -112,6 +114,8 @@ class Layout:
             value.longest = max(value.windows, default=0)
             value.adds_up = bool(value.windows) and not only_binary
             value.zero_or_one = bool(value.readers) and not value.windows and only_binary
+            deciding = any(registration.metrics[at].role != "secondary" for at in value.readers)
+            value.watched = bool(rule and rule.doubts_silence and value.windows) and deciding
             value.averaged = self.paired and not self.older
 
     def _track(self, metric: Metric) -> None:

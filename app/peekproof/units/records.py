@@ -86,6 +86,10 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """Two bits for each value: whether it counts among `Passed.units`, and `Passed.earlier`."""
     nearby: int = 0
     """Two bits for each value: whether it counts on each side of `Head.nearby`."""
+    valued: tuple[int, ...] = ()
+    """The deciding values that it has had within its windows."""
+    early: tuple[str, ...] = ()
+    """Those that it had in the hour or the day before its exposure, as their counters name them."""
 
 
 MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]

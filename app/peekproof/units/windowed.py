@@ -5,14 +5,15 @@ from collections.abc import Iterable, Sequence
 
 from peekproof.design.alarm import sketch_stride
 from peekproof.design.metric_types import Workings
+from peekproof.timing import DAY, HOUR
 from peekproof.units import history
-from peekproof.units.effects import Count
+from peekproof.units.effects import PROMPTLY, Beat, Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
-from peekproof.units.layout import Layout
+from peekproof.units.layout import Layout, Value
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
-from peekproof.units.windows import count_nearby, is_outside
+from peekproof.units.windows import count_nearby, is_echo, is_outside
 
 _OUT, _IN = -1, 1
 _KEY_BITS = 2**64 - 1
@@ -129,6 +130,14 @@ class WindowedLedger(IndependentLedger):
             head.outside += is_outside(value, unit, time)
             if amount:
                 count_nearby(head, unit, position, time, _IN)
+            if value.watched:
+                if (
+                    value.adds_up
+                    and position in unit.valued
+                    and is_echo(unit, position, time, amount)
+                ):
+                    self.count(Count.ECHOED.of(position), unit.variant)
+                self._watch(unit, value, time, amount, _IN)
             age, by_metric = time - unit.exposed_at, self._known_totals(unit)
             for metric in value.readers if unit.turn >= self._first_followed else ():
                 accrual = self.layout.recipes[metric].accrual
@@ -141,6 +150,28 @@ class WindowedLedger(IndependentLedger):
                     by_metric[metric] = after
         unit.timed[key] = (position, time, amount)
         return None
+
+    def _watch(self, unit: Unit, value: Value, time: int, amount: float, sign: int) -> None:
+        """Tells the health checks when a value happened."""
+        age, position = time - unit.exposed_at, value.position
+        if age < 0:
+            if age >= -DAY and amount:
+                self._count_early(unit, f"{position} {'hour' if age >= -HOUR else 'day'}", sign)
+        elif sign == _IN and (value.earliest <= age < value.longest or not amount):
+            beat = time // HOUR * Beat.HOUR + position * Beat.VALUE + unit.variant
+            if not amount:
+                beat += Beat.ZERO
+            elif position in unit.valued:
+                beat += Beat.REPEAT
+            else:
+                unit.valued += (position,)
+                beat += Beat.PROMPT * (age < PROMPTLY)
+            self.effects.beats.append(beat)
+
+    def _count_early(self, unit: Unit, name: str, sign: int) -> None:
+        if (name in unit.early) == (sign == _OUT):
+            unit.early = tuple(sorted({*unit.early} ^ {name}))
+            self.count((Count.EARLY_IN if sign == _IN else Count.EARLY_OUT).of(name), unit.variant)
 
     def _hear(self, position: int) -> None:
         if self.mended:
@@ -182,8 +213,10 @@ class WindowedLedger(IndependentLedger):
                 if amount:
                     metrics = layout.windowed
                     count_nearby(head, unit, position, time, sign)
-                if is_outside(layout.values[position], unit, time):
+                if is_outside(value := layout.values[position], unit, time):
                     head.outside += sign
+                if value.watched:
+                    self._watch(unit, value, time, amount, sign)
             # Only a unit whose totals are known has workings.
             if self._totals or unit.totals:
                 self._workings.pop(unit.number, None)

@@ -1,7 +1,7 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
 from peekproof.design.covariates import HISTORY_SPAN
-from peekproof.timing import DAY, HOUR
+from peekproof.timing import DAY, HOUR, SECOND
 from peekproof.units.history import precedes
 from peekproof.units.layout import Layout, Value
 from peekproof.units.records import UNEXPOSED, Head, Unit
@@ -9,6 +9,8 @@ from peekproof.units.records import UNEXPOSED, Head, Unit
 WAIT_FOR_EXPOSURE = 7 * DAY
 # A value so shortly before an exposure may be of the visit that led to it.
 _VISIT = HOUR // 2
+# A second sending is looked for so soon after the first, among so many of a unit's first values.
+_ECHO, _ECHOES_AMONG = 5 * SECOND, 8
 
 Deadlines = tuple[int | None, int | None, int | None]
 
@@ -35,6 +37,16 @@ def is_outside(value: Value, unit: Unit, time: int) -> bool:
     if time < unit.exposed_at and value.has_history:
         return not precedes(time, unit.exposed_at)
     return not value.earliest <= time - unit.exposed_at < value.longest
+
+
+def is_echo(unit: Unit, position: int, time: int, amount: float) -> bool:
+    """Whether the unit had the same amount at about that time. Things that are counted may well."""
+    if amount in (0, 1) or not unit.timed or len(unit.timed) >= _ECHOES_AMONG:
+        return False
+    for at, then, known in unit.timed.values():
+        if known == amount and at == position and abs(then - time) <= _ECHO:
+            return True
+    return False
 
 
 def count_nearby(head: Head, unit: Unit, position: int, time: int, sign: int) -> None:

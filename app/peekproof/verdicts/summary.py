@@ -74,9 +74,10 @@ def _verdict(situation: Situation) -> str:
         sequel = {"effect_drift": wording.drifts, "sample_ratio": wording.dropped}.get(cause.check)
         more = sequel() if sequel else ""
         return f"{opening}Do not trust these results{until}. {cause.detail}{more}"
-    warnings = [c.check.replace("_", " ") for c in situation.health if c.state == "warn"]
+    warned = [check for check in situation.health if check.state == "warn"]
+    warnings = [check.check.replace("_", " ") for check in warned]
     doubts = f"Health warning: {', '.join(warnings)}." if warnings else ""
-    doubts += "".join(f" {c.detail}" for c in situation.health if c.check == "event_times")
+    doubts += "".join(f" {c.detail}" for c in warned if c.check == "event_times")
     if situation.verdict == "worse":
         return f"Keep {wording.control}: {harms}. {doubts}".strip() + wording.limits()
     return f"{opening}{doubts}{' ' * bool(doubts)}{wording.headline()}{wording.limits()}"
@@ -325,8 +326,10 @@ class _Wording:
         now, needed = self.situation, max((result.units_to_settle or 0) for result in self.deciding)
         if now.too_early and now.progress >= 1 and not now.older:
             text += _NO_FINAL_LOOK
-        # More units would not tame an outlier.
-        elif needed and not any(c.check == "outliers" and c.state == "warn" for c in now.health):
+        # More units would neither tame an outlier nor mend a feed.
+        elif needed and not any(
+            c.lacks_values or (c.check, c.state) == ("outliers", "warn") for c in now.health
+        ):
             text += f" A new experiment of about {needed:,} units should settle it."
         elif self.situation.progress < 1:
             text += f" The plan called for {self.situation.registration.sample_size:,} units."

@@ -10,6 +10,7 @@ from peekproof.web.wording import moment
 
 # A nightly export may miss a night.
 _SILENCE = timedelta(days=2)
+_MEND = "Look into the health warning: values may be missing."
 
 
 def open_alarms(status: Status) -> list[Alarm]:
@@ -162,6 +163,8 @@ def _on_the_verdict(status: Status) -> str | None:
             return f"Ship {status.winner} now, or run on: {rivals} may yet do better."
         case "better":
             return f"Ship {status.winner}{stop}."
+        case "worse" if _lacks_values(status):
+            return f"Send all traffic to {control}. {_MEND} The harm may lie only in the data."
         case "worse":
             return f"Send all traffic to {control}{stop}."
         case "futile" if warned:
@@ -170,6 +173,8 @@ def _on_the_verdict(status: Status) -> str | None:
             return f"Keep {control}{stop}. Spend the traffic on your next idea."
         case "inconclusive" if status.alarms:
             return f"Keep {control}."
+        case "inconclusive" if _lacks_values(status):
+            return f"{_MEND} A verdict may still come. Until then, keep {control}."
         case "inconclusive" if all(result.p_value is None for result in status.results):
             return f"Keep {control}, or test again: there is no result to go by."
         case "inconclusive":
@@ -177,8 +182,14 @@ def _on_the_verdict(status: Status) -> str | None:
     return None
 
 
+def _lacks_values(status: Status) -> bool:
+    return any(check.lacks_values for check in status.health)
+
+
 def _while_undecided(status: Status, now: datetime | None, behind: bool) -> str:
     if status.state != "running":
+        if _lacks_values(status):
+            return _MEND
         if behind or not status.pipeline.open_units:
             return "Call `settle` once every variant's values have been sent."
         return "Wait for the last windows to end."
@@ -198,4 +209,6 @@ def _while_undecided(status: Status, now: datetime | None, behind: bool) -> str:
             f"Data have stopped: none has come since {moment(status.last_event_at)}. "
             "Mend what sends them, or stop the experiment."
         )
+    if any(c.lacks_values or (c.check, c.state) == ("late_events", "warn") for c in status.health):
+        return "Look into the health warning, and keep it running meanwhile."
     return "Keep it running, and act only on a verdict or an alarm. Looking again costs nothing."

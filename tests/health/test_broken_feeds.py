@@ -1,0 +1,156 @@
+"""Mistakes in a shop's instrumentation that begin or end part-way, and their repairs."""
+
+from dataclasses import dataclass, replace
+from datetime import UTC, datetime, timedelta
+from random import Random
+
+import pytest
+
+import peekproof
+from peekproof.health.pulses import Pulses
+from peekproof.units.effects import Beat
+from peekproof.web.advice import next_step
+
+START = datetime(2026, 3, 2, tzinfo=UTC)
+DAYS, A_DAY, MINUTE = 12, 200, 1 / 1440
+OLD, NEW = "old", "new"
+BOUGHT = {"key": "bought", "type": "binary", "window": "P3D", "baseline": 0.3}
+
+
+@dataclass(frozen=True)
+class Event:
+    unit: int
+    variant: str
+    day: float
+    amount: float | None = None
+    """None for the exposure."""
+    id: str = "order"
+    arrives: float = 0
+
+    def sent(self):
+        event = {"unit": self.unit, "time": START + timedelta(days=self.day)}
+        if self.amount is None:
+            return event | {"variant": self.variant}
+        return event | {"values": {"bought": self.amount}, "id": self.id}
+
+
+EXPOSURES = [Event(u, (OLD, NEW)[u % 2], u / A_DAY) for u in range(DAYS * A_DAY)]
+
+
+def orders(old, new):
+    """For so many units in twenty, within ten minutes."""
+    draw = Random(1).random
+    return [
+        replace(e, day=e.day + 10 * MINUTE * draw(), amount=round(10 + 9 * draw(), 2))
+        for e in EXPOSURES
+        if e.unit // 2 * 7 % 20 < (old if e.variant == OLD else new)
+    ]
+
+
+# The gain has a z of about 2.6, which only the final look's boundary lets through.
+ALIKE, GAIN, CLEAR_GAIN = orders(6, 6), orders(6, 7), orders(6, 10)
+
+
+def run(events, metric=BOUGHT, *, live=True):
+    now = START
+    plan = {"variants": [OLD, NEW], "sample_size": DAYS * A_DAY, "metrics": [metric]}
+    test = peekproof.Experiment(plan, clock=lambda: now)
+    for day in range(1, DAYS + 10) if live else ():
+        now = START + timedelta(days=day)
+        test.send(e.sent() for e in events if int(max(e.day, e.arrives)) + 1 == day)
+    if not live:
+        now = START + timedelta(days=DAYS + 9)
+        test.send(e.sent() for e in events)
+        test.settle()
+    return test.status
+
+
+def detail(status, name):
+    return next((c.detail for c in status.health if c.check == name and c.state != "pass"), None)
+
+
+def held_back(events, variant, start, end, until=99):
+    return [
+        replace(e, arrives=until) if e.variant == variant and start < e.day < end else e
+        for e in events
+    ]
+
+
+@pytest.mark.parametrize(
+    ("start", "end", "when"),
+    [(5, 99, "after 2026-03-0"), (3, 6, "between 2026-03-0"), (0, 5, "before 2026-03-07")],
+)
+def test_a_control_whose_feed_breaks_does_not_lose(start, end, when):
+    status = run(EXPOSURES + held_back(ALIKE, OLD, start, end))
+    assert status.verdict == "continue"
+    assert f"old has had no value named 'bought' timed {when}" in detail(status, "missing_outcomes")
+    assert next_step(status).startswith("Look into the health warning")
+
+
+@pytest.mark.parametrize(("variant", "start", "end"), [(OLD, 0, 5), (OLD, 5, 99), (NEW, 9, 10.5)])
+def test_a_backfill_after_the_test_gives_the_clean_verdict(variant, start, end):
+    status = run(EXPOSURES + held_back(GAIN, variant, start, end, until=17))
+    assert (status.verdict, detail(status, "missing_outcomes")) == ("better", None)
+
+
+def test_a_zero_says_that_there_really_were_none():
+    zero = Event(4 * A_DAY, OLD, 4, amount=0, id="zero", arrives=17)
+    assert run([*EXPOSURES, *held_back(ALIKE, OLD, 3, 6), zero]).verdict == "better"
+
+
+def test_a_treatment_that_breaks_is_still_worse():
+    status = run(EXPOSURES + held_back(ALIKE, NEW, 4, 99))
+    assert status.verdict == "worse"
+    assert "The harm may lie only in the data" in next_step(status)
+
+
+@pytest.mark.parametrize("live", [True, False])
+def test_a_decision_from_before_the_break_stands(live):
+    sent = [e for e in CLEAR_GAIN if e.variant == NEW or e.day < 10]
+    status = run(EXPOSURES + sent, live=live)
+    assert (status.verdict, bool(detail(status, "missing_outcomes"))) == ("better", True)
+
+
+def test_a_variant_that_only_takes_longer_has_no_gap():
+    slow = [replace(e, day=e.day + 2 * (e.variant == OLD)) for e in ALIKE]
+    status = run(EXPOSURES + slow)
+    assert (status.verdict, detail(status, "missing_outcomes")) == ("inconclusive", None)
+
+
+@pytest.mark.parametrize(("until", "verdict"), [(99, "continue"), (17, "better")])
+def test_the_final_look_waits_for_more_than_a_few_test_orders(until, verdict):
+    status = run(EXPOSURES + GAIN[:4] + [replace(e, arrives=until) for e in GAIN[4:]])
+    assert status.verdict == verdict
+    assert ("(only 4)" in (detail(status, "missing_outcomes") or "")) == (verdict == "continue")
+
+
+def test_a_control_that_logs_its_exposure_later_does_not_lose():
+    late = [replace(e, day=e.day + 5 * MINUTE * (e.variant == OLD)) for e in EXPOSURES]
+    status = run(late + ALIKE)
+    assert status.verdict == "invalid"
+    assert "in the hour before the exposure" in detail(status, "event_times")
+    status = run(late + ALIKE + [replace(e, arrives=17) for e in EXPOSURES])
+    assert (status.verdict, status.results[0].decision) == ("inconclusive", None)
+
+
+def test_nor_does_one_whose_orders_lack_their_zone():
+    early = [replace(e, day=e.day - 0.2 * (e.variant == OLD)) for e in ALIKE]
+    assert "in the day before" in detail(run(EXPOSURES + early, live=False), "event_times")
+
+
+@pytest.mark.parametrize(("doubled", "warned"), [({NEW}, True), ({OLD, NEW}, False)])
+def test_orders_that_one_variant_sends_twice_are_named(doubled, warned):
+    again = [replace(e, id="again") for e in ALIKE if e.variant in doubled]
+    revenue = {"key": "bought", "type": "mean", "window": "P3D"}
+    status = run(EXPOSURES + ALIKE + again, revenue, live=False)
+    assert bool(detail(status, "value_conflicts")) == warned
+
+
+def test_counts_by_the_hour_stay_few_however_they_are_batched():
+    beats = [hour * Beat.HOUR + value * Beat.VALUE for hour in range(5000) for value in range(9)]
+    whole, parts = Pulses(), Pulses()
+    whole.add(beats)
+    for start in range(5):
+        parts.add(beats[start::5])
+    assert whole == parts
+    assert (whole.hours, whole.of(8, 2).firsts.sum()) == (4, 5000)
