@@ -131,9 +131,16 @@ def test_a_control_that_logs_its_exposure_later_does_not_lose():
     assert "in the hour before the exposure" in detail(status, "event_times")
     status = run(late + ALIKE + [replace(e, arrives=17) for e in EXPOSURES])
     assert (status.verdict, status.results[0].decision) == ("inconclusive", None)
+    assert all(check.state == "pass" for check in status.health)
 
 
-def test_nor_does_one_whose_orders_lack_their_zone():
+def test_a_gain_is_no_such_fault_where_all_orders_lack_their_zone():
+    status = run(EXPOSURES + [replace(e, day=e.day - 0.2) for e in CLEAR_GAIN], live=False)
+    assert status.verdict != "invalid"
+    assert "need a new experiment" in detail(status, "event_times")
+
+
+def test_a_control_whose_orders_lack_their_zone_does_not_lose():
     early = [replace(e, day=e.day - 0.2 * (e.variant == OLD)) for e in ALIKE]
     assert "in the day before" in detail(run(EXPOSURES + early, live=False), "event_times")
 

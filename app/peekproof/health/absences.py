@@ -60,14 +60,15 @@ class Absence:
             return (
                 f"Values named {self.name!r} have come, but for no exposed unit since its "
                 f"exposure, so {outcome}. Check their `unit` and their `time`; if "
-                "nothing has happened yet, one 0 for an exposed unit shows that."
+                "nothing has happened yet, one 0 within an exposed unit's window shows that."
             )
         return (
             f"No value named {self.name!r} has come for {self.lacking}, "
             + ("" if blind else f"though {self.having} has had {self.sent:,}, ")
             + f"so {outcome}. "
             + (f"Events carry {near_miss!r}, which no metric reads. " if near_miss else "")
-            + "Send its past values too. If it really never happens there, send one 0 for a unit."
+            + "Send its past values too. If it really never happens there, send one 0 within the "
+            "window of one of its units."
         )
 
 

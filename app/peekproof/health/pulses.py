@@ -48,11 +48,12 @@ class Pulse(NamedTuple):
         # A stretch is the rows after `before`, up to `last`. The first precedes all of its values.
         before, last = np.append(-1, alive), np.append(alive, len(self.ends)) - 1
         zeros, everyone = _running(self.zeros[:, variant]), _running(self.firsts.sum(axis=1))
+        level = log(alpha / _STRETCHES)
         chances = np.append(
             self._chance_of_late_start(variant, int(alive[0]), periods, horizon),
-            self._chances_of_stops(variant, alive, last[1:], periods, horizon),
+            self._chances_of_stops(variant, alive, last[1:], periods, horizon, level),
         )
-        proven = (chances <= log(alpha / _STRETCHES)) & (zeros[last] == zeros[before])
+        proven = (chances <= level) & (zeros[last] == zeros[before])
         if not proven.any():
             return None
         first, final = before[proven][0], last[proven][0]
@@ -63,16 +64,15 @@ class Pulse(NamedTuple):
         )
 
     def _chances_of_stops(
-        self, variant: int, before: Ints, last: Ints, periods: Periods, horizon: int
+        self, variant: int, before: Ints, last: Ints, periods: Periods, horizon: int, level: float
     ) -> Floats:
         """The log of the chance that all of its first values so far would precede each stretch."""
         last = np.minimum(last, self.ends.searchsorted(horizon, side="right") - 1).clip(before)
         everyone, own = self.firsts.sum(axis=1).cumsum(), self.firsts[:, variant].cumsum()[before]
-        then, since = (periods.exposed_by(self.ends[rows])[:, variant] for rows in (before, last))
-        chances: Floats = np.maximum(
-            _log_draws(everyone[before], own) - _log_draws(everyone[last], own),
-            own * np.log(then.clip(1) / since.clip(1)),
-        )
+        chances = _log_draws(everyone[before], own) - _log_draws(everyone[last], own)
+        if chances.min() <= level:
+            then, since = (periods.exposed_by(self.ends[at])[:, variant] for at in (before, last))
+            chances = np.maximum(chances, own * np.log(then.clip(1) / since.clip(1)))
         return chances
 
     def _chance_of_late_start(

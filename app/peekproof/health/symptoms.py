@@ -234,14 +234,18 @@ class Symptoms:
         early = early - self.counts(Count.EARLY_OUT.of(f"{position} {span}"))
         exposed, values = self.counts(Count.EXPOSED), self.counts(Count.WINDOWED_VALUES.of(name))
         holds = _matters(early, values, EARLY_ONE_IN[span])
-        holds &= holds.any() and self.share_differs(early, exposed)
+        # If every variant's times are off alike, they follow its values instead of its units.
+        holds &= holds.any() and (
+            self.share_differs(early, exposed) & self.share_differs(early, early + values)
+        )
 
         def detail() -> str:
             return (
                 f"{name!r} is timed in the {span} before the exposure more often in one variant "
                 f"({_shares(early, exposed, pooled=self.blind)} units), whose windows miss it. "
                 "If that variant logs its exposures at a later step, send them again with the "
-                "right time: the earliest stands. Otherwise its values may lack their time zone."
+                "right time: the earliest stands. If its values lack their time zone, register a "
+                "new experiment."
             )
 
         yield Symptom("event_times", "fail", holds, detail, (early, exposed - early))

@@ -36,5 +36,7 @@ def misplaced_times(
                 True,
                 f"{before:,} units have {name!r} timed in the day before their exposure, and only "
                 f"{after:,} in the day after. If its times or the exposures' lack their time zone, "
-                "or have a date alone, the windows miss those outcomes and hide any effect.",
+                "or have a date alone, the windows miss those outcomes and hide any effect. "
+                "Wrongly timed exposures can be sent again. Wrongly timed values stay, even if "
+                "they are sent again, so they need a new experiment.",
             )

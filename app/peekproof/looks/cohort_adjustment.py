@@ -32,11 +32,14 @@ def adjust(plain: Staged, full: Staged, history: int, *, keeps_width: bool) -> A
     spreads = [
         [full.covariate(at, stage) for stage in stages] for at in range(full.columns.covariates)
     ]
-    unbalanced = np.any([each.unbalanced for own in spreads for each in own], axis=(0))
+    uneven = np.array([np.any([each.unbalanced for each in own], axis=0) for own in spreads])
     usable = ~np.array([np.any([each.dominated for each in own], axis=0) for own in spreads])
     if history:
         having = full.covariate(len(spreads) - history, max(stages))
         usable[-history:] &= (having.n * having.mean).sum(axis=0) >= _FEWEST_WITH_HISTORY
+        # History that has all been taken back leaves rounding errors, which rule 3 heeded.
+        uneven[-history:] &= ((having.n * having.mean).sum(axis=0) > 1e-6) | (not keeps_width)
+    unbalanced = np.asarray(uneven.any(axis=0))
     usable &= ~unbalanced
     before = plain.equivalent
     if not usable.any():

@@ -32,12 +32,14 @@ class WindowedLedger(IndependentLedger):
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         self._workings: Workings = defaultdict(dict)
         self._moving = False
+        self._looked_to = 0
         self._first_followed = 0
         """The first `turn` whose unit is in the sums."""
         # By metric and unit, the tallies that have left the sums and are still to come back.
         self._tallies: defaultdict[int, dict[int, tuple[Unit, list[float]]]] = defaultdict(dict)
 
     def record_as_named(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
+        self._looked_to = max(self.head.horizons.values(), default=0)
         fates = super().record_as_named(keys, entries)
         for metric in self._tallies:
             self._return_tallies(metric, self.effects.steps - 1)
@@ -127,17 +129,9 @@ class WindowedLedger(IndependentLedger):
                     unit.had_late |= value.late_bit
                     self.count(value.late, unit.variant)
         if not self._moving:
-            head.outside += is_outside(value, unit, time)
-            if amount:
-                count_nearby(head, unit, position, time, _IN)
-            if value.watched:
-                if (
-                    value.adds_up
-                    and position in unit.valued
-                    and is_echo(unit, position, time, amount)
-                ):
-                    self.count(Count.ECHOED.of(position), unit.variant)
-                self._watch(unit, value, time, amount, _IN)
+            if position in unit.valued and value.adds_up and is_echo(unit, position, time, amount):
+                self.count(Count.ECHOED.of(position), unit.variant)
+            self._note_timing(unit, value, time, amount, _IN)
             age, by_metric = time - unit.exposed_at, self._known_totals(unit)
             for metric in value.readers if unit.turn >= self._first_followed else ():
                 accrual = self.layout.recipes[metric].accrual
@@ -151,13 +145,19 @@ class WindowedLedger(IndependentLedger):
         unit.timed[key] = (position, time, amount)
         return None
 
-    def _watch(self, unit: Unit, value: Value, time: int, amount: float, sign: int) -> None:
-        """Tells the health checks when a value happened."""
+    def _note_timing(self, unit: Unit, value: Value, time: int, amount: float, sign: int) -> None:
+        """Tells the health checks when a value happened, or with `_OUT` takes that back."""
         age, position = time - unit.exposed_at, value.position
+        if not (inside := value.earliest <= age < value.longest):
+            self.head.outside += sign * is_outside(value, unit, time)
+        if amount and age < DAY:
+            count_nearby(self.head, unit, position, time, sign)
+        if not value.watched:
+            return
         if age < 0:
             if age >= -DAY and amount:
                 self._count_early(unit, f"{position} {'hour' if age >= -HOUR else 'day'}", sign)
-        elif sign == _IN and (value.earliest <= age < value.longest or not amount):
+        elif sign == _IN and (inside or not amount):
             beat = time // HOUR * Beat.HOUR + position * Beat.VALUE + unit.variant
             if not amount:
                 beat += Beat.ZERO
@@ -199,7 +199,7 @@ class WindowedLedger(IndependentLedger):
     def _is_late(self, unit: Unit, position: int, time: int) -> bool:
         """Whether the value belongs in a window, at a time that looks have already passed."""
         recipes, horizons = self.layout.recipes, self.head.horizons
-        return bool(horizons) and any(
+        return time < self._looked_to and any(
             recipes[at].delay <= time - unit.exposed_at < recipes[at].end
             and time < horizons.get(at, 0)
             for at in self.layout.values[position].readers
@@ -212,11 +212,7 @@ class WindowedLedger(IndependentLedger):
             for position, time, amount in unit.timed.values():
                 if amount:
                     metrics = layout.windowed
-                    count_nearby(head, unit, position, time, sign)
-                if is_outside(value := layout.values[position], unit, time):
-                    head.outside += sign
-                if value.watched:
-                    self._watch(unit, value, time, amount, sign)
+                self._note_timing(unit, layout.values[position], time, amount, sign)
             # Only a unit whose totals are known has workings.
             if self._totals or unit.totals:
                 self._workings.pop(unit.number, None)
