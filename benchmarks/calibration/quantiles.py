@@ -12,7 +12,7 @@ from benchmarks.calibration.calendar_cells import SPENDING
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.laws import Draw, Law, means, revenue
 from benchmarks.calibration.trials import CLAIMS, Measures, Setup, Trial, run, until_advised
-from benchmarks.calibration.windows import no_claim
+from benchmarks.calibration.windows import marks_of, no_claim
 from peekproof.engine.analysis import Analysis
 from peekproof.looks.results import LedgerEntry
 from peekproof.stats.arrays import Floats, Ints
@@ -105,7 +105,7 @@ class Visits:
         rows = exposures.take(owner)
         rows.values = cluster_sums(buckets * TALLIED + counts, owner)
         analysis, end = Analysis(setup.registration, setup.rule, history=False), at[-1:] + DAY
-        analysis.observe(at, {Count.EXPOSED: 2 * step + variant}, {}, exposures, {metric: rows})
+        analysis.observe(at, marks_of(setup, variant, unit), {}, exposures, {metric: rows})
         history = analysis.observe(end, {Count.SETTLED: step[:1]}, {}, horizons={metric: end[0]})
         entries = [entry for entry in history if isinstance(entry, LedgerEntry)]
         if not setup.registration.metrics[0].mde:

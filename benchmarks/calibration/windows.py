@@ -9,10 +9,12 @@ from benchmarks.calibration.shops import Shop, Trade, Trader
 from benchmarks.calibration.trials import CLAIMS, Measures, Setup, Trial, judge
 from peekproof.design.metric import Metric
 from peekproof.engine.analysis import Analysis
+from peekproof.health.counts import Marks
 from peekproof.looks.results import History, LedgerEntry
 from peekproof.stats.arrays import Floats, Ints
-from peekproof.timing import DAY, to_micros
-from peekproof.units.effects import Count
+from peekproof.timing import DAY, HOUR, to_micros
+from peekproof.units.effects import PROMPTLY, Beat, Count
+from peekproof.units.layout import Layout, Value
 from peekproof.units.outcomes import Outcomes
 
 
@@ -50,9 +52,32 @@ def entered(
     values = values_by_stage(trade, metric, setup.rule.ages(metric))
     exposures = Outcomes(step, trade.variant, values[:, :0], levels, trade.exposed_at)
     rows = Outcomes(step, trade.variant, values, levels, trade.exposed_at).take(values.any(axis=1))
-    marks = {Count.EXPOSED: step * len(setup.registration.variants) + trade.variant}
-    analysis.observe(trade.exposed_at, marks, {}, exposures, {len(others): rows})
+    marks, changes = marks_of(setup, trade.variant, trade.buyer), {len(others): rows}
+    analysis.observe(trade.exposed_at, marks, {}, exposures, changes, beats=_beats(setup, trade))
     return analysis
+
+
+def marks_of(setup: Setup, variant: Ints, owner: Ints) -> Marks:
+    """What health counts, if each step exposes a unit and brings the last metric's values."""
+    cells = np.arange(len(variant)) * len(setup.registration.variants) + variant
+    marks: Marks = {Count.EXPOSED: cells}
+    for value in _inputs(setup):
+        marks |= {value.heard: cells[owner], Count.HEARD.of(value.position): cells[owner][:1]}
+    return marks
+
+
+def _inputs(setup: Setup) -> list[Value]:
+    named = Layout(setup.registration).named
+    return [named[name] for name in setup.registration.metrics[-1].inputs]
+
+
+def _beats(setup: Setup, trade: Trade) -> list[int]:
+    order = trade.bought_at.argsort()
+    buyer, time = trade.buyer[order], trade.bought_at[order]
+    kind, first = np.full(len(buyer), Beat.REPEAT), np.unique(buyer, return_index=True)[1]
+    kind[first] = Beat.PROMPT * (time - trade.exposed_at[buyer] < PROMPTLY)[first]
+    beats = time // HOUR * Beat.HOUR + kind + trade.variant[buyer]
+    return np.add.outer([v.position * Beat.VALUE for v in _inputs(setup)], beats).ravel().tolist()
 
 
 def settle(analysis: Analysis, setup: Setup, trade: Trade) -> History:

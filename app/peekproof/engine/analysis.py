@@ -90,8 +90,12 @@ class Analysis:
         exposures: Outcomes = NO_OUTCOMES,
         changes: Mapping[int, Outcomes] | None = None,
         horizons: Mapping[int, int] | None = None,
+        beats: list[int] | None = None,
     ) -> History:
         """Takes each step's time, and the fields of `Effects` as arrays."""
+        if beats:
+            self._saved.pulses.add(beats)
+        self._saved.pulses.horizons.update(horizons or {})
         width, metrics = self._width, range(len(self.registration.metrics))
         size = min(_STEPS_AT_ONCE, _COUNTS_AT_ONCE // (width * len(metrics)))
         outcomes = [rows.get(metric, NO_OUTCOMES) for metric in metrics]
@@ -154,10 +158,7 @@ class Analysis:
         if backlog[0].pauses is not None:
             self.monitor.pause(backlog[0].pauses)
             self._inform()
-        if beats:
-            self._saved.pulses.add(beats)
         if backlog[0].horizons:
-            self._saved.pulses.horizons |= backlog[0].horizons
             self._saved.leeways = self.health.leeways(backlog[0])
             self.monitor.allow_for(self._saved.leeways)
         if backlog[0].totals:
@@ -172,6 +173,7 @@ class Analysis:
             _joined(exposures) if exposures else NO_OUTCOMES,
             {metric: _joined(parts) for metric, parts in changes.items()},
             backlog[0].horizons,
+            beats,
         )
 
     def _scored(self, position: int, rows: Outcomes) -> Outcomes:
