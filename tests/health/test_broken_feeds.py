@@ -117,6 +117,12 @@ def test_a_variant_that_only_takes_longer_has_no_gap():
     assert (status.verdict, detail(status, "missing_outcomes")) == ("inconclusive", None)
 
 
+def test_nor_has_one_whose_orders_are_all_placed_each_morning():
+    mornings = [replace(e, day=e.day // 1 + 1.4) if e.variant == NEW else e for e in CLEAR_GAIN]
+    status = run(EXPOSURES + mornings)
+    assert (status.verdict, detail(status, "missing_outcomes")) == ("better", None)
+
+
 @pytest.mark.parametrize(("until", "verdict"), [(99, "continue"), (17, "better")])
 def test_the_final_look_waits_for_more_than_a_few_test_orders(until, verdict):
     status = run(EXPOSURES + GAIN[:4] + [replace(e, arrives=until) for e in GAIN[4:]])

@@ -16,6 +16,8 @@ from peekproof.units.effects import PROMPTLY, Beat
 _MOST_CELLS = Beat.HOUR
 # A variant may have this many quiet stretches, and each is tested.
 _STRETCHES = 1000
+# So many of a like length are its way, as when it sends a mail each morning.
+_A_HABIT = 3
 
 
 class Gap(NamedTuple):
@@ -53,14 +55,16 @@ class Pulse(NamedTuple):
             self._chance_of_late_start(variant, int(alive[0]), periods, horizon),
             self._chances_of_stops(variant, alive, last[1:], periods, horizon, level),
         )
-        proven = (chances <= level) & (zeros[last] == zeros[before])
+        missed = everyone[last] - everyone[before]
+        usual = np.sort(missed)[-_A_HABIT] if len(missed) >= _A_HABIT else 0
+        proven = (chances <= level) & (zeros[last] == zeros[before]) & (missed > 2 * usual)
         if not proven.any():
             return None
         first, final = before[proven][0], last[proven][0]
         return Gap(
             int(self.ends[first]) if first >= 0 else 0,
             int(self.starts[final + 1]) if final + 1 < len(self.ends) else None,
-            int(everyone[final] - everyone[first]),
+            int(missed[proven][0]),
         )
 
     def _chances_of_stops(
