@@ -187,6 +187,47 @@ def test_a_slow_pipeline_voids_nothing_and_loses_nothing(register, version, wind
     assert verify(rig.export()).verdict == statuses[-1]["verdict"]
 
 
+def _nightly(hour, at=2):
+    return hour // 24 * 24 + 24 + at
+
+
+def _delivered(events, arrival):
+    green = {event["unit"] for _, event in events if event.get("variant") == "green"}
+    return [(arrival(h, e["unit"] in green) if "values" in e else h, e) for h, e in events]
+
+
+@pytest.mark.parametrize(
+    "arrival",
+    [
+        lambda hour, green: _nightly(hour, 2 + 3 * green),
+        lambda hour, green: _nightly(hour, 5 - 3 * green),
+        lambda hour, green: 50 if green and 45 < hour < 50 else hour,
+    ],
+    ids=["the control first", "the treatment first", "one worker is down"],
+)
+def test_looks_wait_for_a_variant_whose_values_are_hours_behind(register, arrival):
+    rig, events = register(DAILY), _delivered(shop(4, 20, gain), arrival)
+    statuses = list(live(rig, events, 7 * 24, step=1))
+    assert all(status["verdict"] != "invalid" for status in statuses)
+    assert statuses[-1]["pipeline"]["late_values"] == 0
+    assert (
+        statuses[-1]["results"][0]["control"]["observed"]["n"] == statuses[-1]["units"]["control"]
+    )
+
+
+def test_a_dead_variant_is_waited_for_only_a_few_hours(register):
+    events = shop(2, 20, lambda green, _: 0 if green else 0.4)
+    assert list(live(register(DAILY), events, 38, step=1))[-1]["verdict"] == "worse"
+
+
+@pytest.mark.parametrize(("nights", "warned"), [(9, False), (3, True)])
+def test_a_nightly_export_is_said_to_be_down_only_once_it_misses_a_night(register, nights, warned):
+    events = _delivered(shop(6, 10, gain), lambda hour, _: _nightly(hour))
+    sent = [(hour, e) for hour, e in events if "variant" in e or hour < 24 * nights + 3]
+    statuses = live(register(DAILY), sent, 6 * 24, step=1)
+    assert any("late_events" in health(status) for status in statuses) == warned
+
+
 def test_a_value_counts_however_late_and_only_uneven_lateness_fails(register):
     rig, events = register(DAILY), shop(2, 20, gain)
     green = {event["unit"] for _, event in events if event.get("variant") == "green"}

@@ -11,7 +11,7 @@ from peekproof.units.records import Head
 
 def silences(layout: Layout, head: Head) -> Iterator[Symptom]:
     for position in layout.windowed:
-        since = silent_since(layout.recipes[position], head)
+        since = silent_since(layout, position, head)
         if since and head.horizons.get(position, 0) < head.last_exposed_at:
             yield warning(
                 "late_events",

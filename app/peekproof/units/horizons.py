@@ -1,8 +1,8 @@
 """Up to which time a windowed metric's values can be taken to have arrived: its horizon.
 
 The clock alone cannot say: an export may come nightly, a pipeline may be down, and the clock may be
-wrong. So the horizon follows the latest value that had arrived `grace` ago. Each move is logged,
-so these rules can change without changing what a log means.
+wrong. So the horizon follows the latest value that had arrived `grace` ago, in every variant. Each
+move is logged, so these rules can change without changing what a log means.
 """
 
 from peekproof.timing import CLOCK_SKEW, DAY, SECOND
@@ -15,6 +15,10 @@ _PATIENCE = 2 * DAY
 _MISSED_VALUES = 10
 _SHORTEST_PAUSE, _LONGEST_PAUSE = SECOND // 2, 900 * SECOND
 _SIGHTINGS_A_GRACE = 4
+# A variant whose values lag may be thin or dead, so it is waited for only so many times `grace`.
+_GRACES_FOR_A_VARIANT = 6
+
+Sightings = list[tuple[int, dict[int, int]]]
 
 
 def note_value(head: Head, position: int, time: int, now: int, counts: bool = True) -> None:
@@ -29,15 +33,33 @@ def due_horizons(layout: Layout, head: Head, now: int) -> dict[int, int]:
 
     A time is believed only once it was seen `grace` ago, which a short jump of the clock never is.
     """
-    sightings = [sighting for sighting in head.sightings if sighting[0] <= now]
-    if not sightings or (now - sightings[-1][0]) * _SIGHTINGS_A_GRACE >= layout.grace:
-        seen = {at: _seen(layout.recipes[at], head, layout.grace, now) for at in layout.windowed}
+    even, uneven = (
+        [sighting for sighting in own if sighting[0] <= now]
+        for own in (head.sightings, head.uneven_sightings)
+    )
+    if not even or (now - even[-1][0]) * _SIGHTINGS_A_GRACE >= layout.grace:
+        by_all, by_any = (
+            {at: _seen(layout.recipes[at], head, layout.grace, now, each) for at in layout.windowed}
+            for each in (True, False)
+        )
         head.sighted_at = now
-        if _news(seen, head, now):
-            sightings.append((now, seen))
-    believed = [seen for at, seen in sightings if at <= now - layout.grace]
-    head.sightings = sightings[len(believed) :]
-    return _news(believed[-1], head, now) if believed else {}
+        if _news(by_all, head, now):
+            even.append((now, by_all))
+        if by_any not in (by_all, uneven and uneven[-1][1]) and _news(by_any, head, now):
+            uneven.append((now, by_any))
+    seen, head.sightings = _seen_by(even, now - layout.grace)
+    overdue, head.uneven_sightings = _seen_by(uneven, now - _GRACES_FOR_A_VARIANT * layout.grace)
+    moves = _news(seen | {at: max(to, seen.get(at, 0)) for at, to in overdue.items()}, head, now)
+    for at, to in moves.items():
+        stride = to - max(head.horizons.get(at, 0), head.started_at or to)
+        head.strides[at] = max(stride, head.strides.get(at, 0))
+    return moves
+
+
+def _seen_by(sightings: Sightings, time: int) -> tuple[dict[int, int], Sightings]:
+    """The latest up to that time, and those after it."""
+    believed = [seen for at, seen in sightings if at <= time]
+    return believed[-1] if believed else {}, sightings[len(believed) :]
 
 
 def next_sighting(layout: Layout, head: Head, now: int) -> int | None:
@@ -67,10 +89,15 @@ def is_behind(layout: Layout, head: Head, first_exposed: int, now: int) -> bool:
     return False
 
 
-def silent_since(recipe: Recipe, head: Head) -> int | None:
-    """The time of a feed's latest value, if one of the metric's feeds seems to be down."""
+def silent_since(layout: Layout, position: int, head: Head) -> int | None:
+    """The time of a feed's latest value, if one of the metric's feeds seems to be down.
+
+    One that comes in lumps, as a nightly export does, is not down until a lump is well overdue.
+    """
+    recipe = layout.recipes[position]
+    overdue = head.last_exposed_at - min(2 * head.strides.get(position, 0), _PATIENCE)
     silences = (_silent_since(feed, recipe, head) for feed in recipe.accrual.feeds)
-    return min(filter(None, silences), default=None)
+    return min((since for since in silences if since and since < overdue), default=None)
 
 
 def _silent_since(feed: list[int], recipe: Recipe, head: Head) -> int | None:
@@ -89,14 +116,21 @@ def _news(seen: dict[int, int], head: Head, now: int) -> dict[int, int]:
     }
 
 
-def _seen(recipe: Recipe, head: Head, grace: int, now: int) -> int:
-    """As far as the slowest of its feeds has come."""
-    reached = (_reached(feed, recipe, head, grace, now) for feed in recipe.accrual.feeds)
+def _seen(recipe: Recipe, head: Head, grace: int, now: int, by_all: bool = False) -> int:
+    """As far as the slowest of its feeds has come: in every variant, if `by_all`."""
+    reached = (_reached(feed, recipe, head, grace, now, by_all) for feed in recipe.accrual.feeds)
     return min(*reached, now) // recipe.width * recipe.width
 
 
-def _reached(feed: list[int], recipe: Recipe, head: Head, grace: int, now: int) -> int:
+def _reached(
+    feed: list[int], recipe: Recipe, head: Head, grace: int, now: int, by_all: bool
+) -> int:
     latest, arrived_at = max(head.latest_values.get(at, (0, 0)) for at in feed)
+    if by_all:
+        known = (head.variants_reached[at] for at in feed if at in head.variants_reached)
+        cohorts = {max(own) // recipe.width for own in zip(*known, strict=True)}
+        if len(cohorts) > 1:
+            latest = min(latest, min(cohorts) * recipe.width)
     # While values are moving on, as in a long backfill, they alone say how far they have come.
     if not 0 <= now - arrived_at < grace and _silent_since(feed, recipe, head) is None:
         latest = max(latest, now - min(recipe.end, _PATIENCE))

@@ -218,6 +218,12 @@ class Head(Struct, omit_defaults=True):
     nearby: dict[int, list[int]] = {}
     """For each windowed value, the units that had it in the day before their exposure, and in the
     day after."""
+    variants_reached: dict[int, list[int]] = {}
+    """For each windowed value, the latest time that it has had in each variant."""
+    uneven_sightings: list[tuple[int, dict[int, int]]] = []
+    """As `sightings`, of horizons that only some variants had reached."""
+    strides: dict[int, int] = {}
+    """For each windowed metric, the furthest that its horizon has moved at once."""
 
     @property
     def serves(self) -> Served:

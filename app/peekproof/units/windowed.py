@@ -146,12 +146,16 @@ class WindowedLedger(IndependentLedger):
         return None
 
     def _note_timing(self, unit: Unit, value: Value, time: int, amount: float, sign: int) -> None:
-        """Tells the health checks when a value happened, or with `_OUT` takes that back."""
+        """Tells the horizon and the health checks when a value happened. `_OUT` takes that back."""
         age, position = time - unit.exposed_at, value.position
         if not (inside := value.earliest <= age < value.longest):
             self.head.outside += sign * is_outside(value, unit, time)
         if amount and age < DAY:
             count_nearby(self.head, unit, position, time, sign)
+        if (reached := self.head.variants_reached.get(position)) is None:
+            reached = self.head.variants_reached[position] = [0] * len(self.layout.variants)
+        if time > reached[unit.variant]:
+            reached[unit.variant] = time if time < self.now else self.now
         if not value.watched:
             return
         if age < 0:
