@@ -13,7 +13,7 @@ from peekproof.health.counts import Marks
 from peekproof.looks.results import History, LedgerEntry
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.timing import DAY, HOUR, to_micros
-from peekproof.units.effects import PROMPTLY, Beat, Count
+from peekproof.units.effects import Beat, Count
 from peekproof.units.layout import Layout, Value
 from peekproof.units.outcomes import Outcomes
 
@@ -75,8 +75,9 @@ def _beats(setup: Setup, trade: Trade) -> list[int]:
     order = trade.bought_at.argsort()
     buyer, time = trade.buyer[order], trade.bought_at[order]
     kind, first = np.full(len(buyer), Beat.REPEAT), np.unique(buyer, return_index=True)[1]
-    kind[first] = Beat.PROMPT * (time - trade.exposed_at[buyer] < PROMPTLY)[first]
-    beats = time // HOUR * Beat.HOUR + kind + trade.variant[buyer]
+    kind[first], ages = 0, (time - trade.exposed_at[buyer] - 1) // HOUR * Beat.HOUR + Beat.AGE
+    beats = np.append(time // HOUR * Beat.HOUR + kind, ages[first])
+    beats += trade.variant[np.append(buyer, buyer[first])]
     return np.add.outer([v.position * Beat.VALUE for v in _inputs(setup)], beats).ravel().tolist()
 
 

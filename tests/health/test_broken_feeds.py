@@ -51,15 +51,15 @@ def orders(old, new):
 ALIKE, GAIN, CLEAR_GAIN = orders(6, 6), orders(6, 7), orders(6, 10)
 
 
-def run(events, metric=BOUGHT, *, live=True):
+def run(events, metric=BOUGHT, *, live=True, days=DAYS + 9):
     now = START
     plan = {"variants": [OLD, NEW], "sample_size": DAYS * A_DAY, "metrics": [metric]}
     test = peekproof.Experiment(plan, clock=lambda: now)
-    for day in range(1, DAYS + 10) if live else ():
+    for day in range(1, days + 1) if live else ():
         now = START + timedelta(days=day)
         test.send(e.sent() for e in events if int(max(e.day, e.arrives)) + 1 == day)
     if not live:
-        now = START + timedelta(days=DAYS + 9)
+        now = START + timedelta(days=days)
         test.send(e.sent() for e in events)
         test.settle()
     return test.status
@@ -85,6 +85,29 @@ def test_a_control_whose_feed_breaks_does_not_lose(start, end, when):
     assert status.verdict == "continue"
     assert f"old has had no value named 'bought' timed {when}" in detail(status, "missing_outcomes")
     assert next_step(status).startswith("Look into the health warning")
+
+
+def test_nor_does_one_whose_feed_breaks_again_and_again():
+    sent = [e for e in ALIKE if e.variant == NEW or e.day // 1 not in (1, 3, 5)]
+    assert run(EXPOSURES + sent).verdict == "continue"
+
+
+def test_nor_one_whose_feed_breaks_once_all_have_been_exposed():
+    slow = [replace(e, day=e.day + e.unit % 11) for e in ALIKE]
+    sent = [e for e in slow if e.variant == NEW or e.day < DAYS + 1]
+    status = run(EXPOSURES + sent, BOUGHT | {"window": "P11D"}, days=25)
+    assert status.verdict == "continue"
+    assert "timed after 2026-03-1" in detail(status, "missing_outcomes")
+
+
+@pytest.mark.parametrize(("same_feed", "verdict"), [(False, "continue"), (True, "better")])
+def test_an_exposures_own_zero_vouches_only_for_values_that_come_with_it(same_feed, verdict):
+    bought = {e.unit: e for e in ALIKE if e.variant == NEW or e.day < 4}
+    test = peekproof.Experiment({"variants": [OLD, NEW], "sample_size": 2400, "metrics": [BOUGHT]})
+    test.send(e.sent() | {"values": {"bought": same_feed and e.unit in bought}} for e in EXPOSURES)
+    test.send(e.sent() for e in bought.values() if not same_feed)
+    test.settle()
+    assert test.status.verdict == verdict
 
 
 @pytest.mark.parametrize(("variant", "start", "end"), [(OLD, 0, 5), (OLD, 5, 99), (NEW, 9, 10.5)])
@@ -123,6 +146,18 @@ def test_nor_has_one_whose_orders_are_all_placed_each_morning():
     assert (status.verdict, detail(status, "missing_outcomes")) == ("better", None)
 
 
+def test_nor_one_with_a_longer_trial_after_a_break_in_enrolment():
+    enrolled = [e for e in EXPOSURES + CLEAR_GAIN if not 4 < e.unit / A_DAY < 6]
+    trial = {OLD: 3, NEW: 7}
+    sent = [replace(e, day=e.day + trial[e.variant] * bool(e.amount)) for e in enrolled]
+    status = run(sent, BOUGHT | {"window": "P8D"}, days=25)
+    assert (status.verdict, detail(status, "missing_outcomes")) == ("better", None)
+
+
+def test_a_baseline_that_was_guessed_far_too_high_holds_nothing_back():
+    assert run(EXPOSURES + orders(1, 3), BOUGHT | {"baseline": 0.8}).verdict == "better"
+
+
 @pytest.mark.parametrize(("until", "verdict"), [(99, "continue"), (17, "better")])
 def test_the_final_look_waits_for_more_than_a_few_test_orders(until, verdict):
     status = run(EXPOSURES + GAIN[:4] + [replace(e, arrives=until) for e in GAIN[4:]])
@@ -151,11 +186,12 @@ def test_a_control_whose_orders_lack_their_zone_does_not_lose():
     assert "in the day before" in detail(run(EXPOSURES + early, live=False), "event_times")
 
 
+@pytest.mark.parametrize("late", [0, 1], ids=["exposures first", "orders first"])
 @pytest.mark.parametrize(("doubled", "warned"), [({NEW}, True), ({OLD, NEW}, False)])
-def test_orders_that_one_variant_sends_twice_are_named(doubled, warned):
+def test_orders_that_one_variant_sends_twice_are_named(doubled, warned, late):
     again = [replace(e, id="again") for e in ALIKE if e.variant in doubled]
     revenue = {"key": "bought", "type": "mean", "window": "P3D"}
-    status = run(EXPOSURES + ALIKE + again, revenue, live=False)
+    status = run([replace(e, arrives=e.day + late) for e in EXPOSURES] + ALIKE + again, revenue)
     assert bool(detail(status, "value_conflicts")) == warned
 
 
@@ -166,4 +202,4 @@ def test_counts_by_the_hour_stay_few_however_they_are_batched():
     for start in range(5):
         parts.add(beats[start::5])
     assert whole == parts
-    assert (whole.hours, whole.of(8, 2).firsts.sum()) == (4, 5000)
+    assert (whole.hours, whole.of(8, 2).firsts.sum()) == (2, 5000)

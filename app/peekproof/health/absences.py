@@ -18,8 +18,8 @@ from peekproof.timing import from_micros
 from peekproof.units.effects import Count
 from peekproof.units.layout import Layout
 
-# A rate is scarce at under a fifth of its `baseline`, where that predicts this many.
-_SCARCE_ONE_IN, _PREDICTED = 5, 50
+# Fewer units with a value may be only tests, where its `baseline` predicts so many.
+_SCARCE, _PREDICTED = 10, 50
 
 
 @dataclass(frozen=True, slots=True)
@@ -116,13 +116,12 @@ def shortfalls(layout: Layout, state: HealthState, alpha: float) -> Iterator[Sho
                     yield _stopped(position, compared, name, variant, gap)
             if metric.is_binary and metric.baseline:
                 (ended,) = periods.exposed_by(np.array([horizon - metric.window_end]))
-                if _is_scarce(pulse, (ended * metric.baseline).tolist()):
+                if ended.sum() * metric.baseline >= _PREDICTED and _is_scarce(pulse):
                     yield _scarce(position, range(1, len(variants)), name, pulse)
 
 
-def _is_scarce(pulse: Pulse, predicted: list[float]) -> bool:
-    few = pulse.firsts.sum(axis=0) * _SCARCE_ONE_IN < predicted
-    return sum(predicted) >= _PREDICTED and few.all() and not pulse.zeros.any()
+def _is_scarce(pulse: Pulse) -> bool:
+    return pulse.firsts.sum() < _SCARCE and not (pulse.zeros.any() or pulse.blanks.any())
 
 
 def _stopped(position: int, treatments: range, name: str, variant: str, gap: Gap) -> Shortfall:

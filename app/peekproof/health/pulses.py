@@ -7,17 +7,16 @@ import numpy as np
 from msgspec import Struct
 from scipy.special import gammaln
 
-from peekproof.health.periods import Periods
+from peekproof.health.periods import PERIOD, Periods
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.timing import DAY, HOUR
-from peekproof.units.effects import PROMPTLY, Beat
+from peekproof.units.effects import Beat
 
 # More than there can be in one span, so that widening ends.
 _MOST_CELLS = Beat.HOUR
 # A variant may have this many quiet stretches, and each is tested.
 _STRETCHES = 1000
-# So many of a like length are its way, as when it sends a mail each morning.
-_A_HABIT = 3
+_RHYTHMS = (-7 * DAY, -DAY, DAY, 7 * DAY)
 
 
 class Gap(NamedTuple):
@@ -33,69 +32,83 @@ class Pulse(NamedTuple):
     """One value's counts: a row for each span of time that has any, and a column a variant."""
 
     starts: Ints
-    ends: Ints
+    span: int
     firsts: Ints
     """The units that had their first value."""
-    prompt: Ints
-    """Those of them that had it `PROMPTLY`."""
     repeats: Ints
     zeros: Ints
+    blanks: Ints
+    """The zeros that came with an exposure."""
+    ages: Ints
+    by_age: Ints
+    """`firsts` again, with a row for each of the `ages`."""
 
     def gap(self, variant: int, periods: Periods, horizon: int, alpha: float) -> Gap | None:
-        """The first stretch in which it had none, though its exposures and the others' values both
+        """The first stretch in which it had none, though the others' values and its own units both
         predict many. A 0 in a stretch says that there really were none."""
         alive = np.flatnonzero(self.firsts[:, variant] + self.repeats[:, variant])
         if not len(alive) or self.starts[-1] - self.starts[0] < DAY:
             return None
         # A stretch is the rows after `before`, up to `last`. The first precedes all of its values.
-        before, last = np.append(-1, alive), np.append(alive, len(self.ends)) - 1
-        zeros, everyone = _running(self.zeros[:, variant]), _running(self.firsts.sum(axis=1))
+        before, last = np.append(-1, alive), np.append(alive, len(self.starts)) - 1
+        starts = np.append(0, self.starts[alive] + self.span).tolist()
+        ends: list[int | None] = [*self.starts[alive].tolist(), None]
+        zeros, everyone = _running(self._vouching(variant)), _running(self.firsts.sum(axis=1))
         level = log(alpha / _STRETCHES)
-        chances = np.append(
-            self._chance_of_late_start(variant, int(alive[0]), periods, horizon),
-            self._chances_of_stops(variant, alive, last[1:], periods, horizon, level),
-        )
-        missed = everyone[last] - everyone[before]
-        usual = np.sort(missed)[-_A_HABIT] if len(missed) >= _A_HABIT else 0
-        proven = (chances <= level) & (zeros[last] == zeros[before]) & (missed > 2 * usual)
-        if not proven.any():
-            return None
-        first, final = before[proven][0], last[proven][0]
-        return Gap(
-            int(self.ends[first]) if first >= 0 else 0,
-            int(self.starts[final + 1]) if final + 1 < len(self.ends) else None,
-            int(missed[proven][0]),
-        )
+        unlike = self._chances_beside_others(variant, before, last, periods, horizon) <= level
+        soonest = int(self.ages[(self.by_age[:, variant] > 0).argmax()])
+        for at in np.flatnonzero(unlike & (zeros[last] == zeros[before])):
+            start, end = starts[at] or self.starts[0] + soonest, min(ends[at] or horizon, horizon)
+            # For a day after a late start, its own are too few to tell by.
+            fresh = not at and horizon < end + DAY and soonest < PERIOD
+            chance = (
+                level if fresh else self._chance_by_ages(variant, starts[at], end, periods, horizon)
+            )
+            if chance <= level and not self._recurs(variant, start, end):
+                return Gap(starts[at], ends[at], int(everyone[last[at]] - everyone[before[at]]))
+        return None
 
-    def _chances_of_stops(
-        self, variant: int, before: Ints, last: Ints, periods: Periods, horizon: int, level: float
+    def _vouching(self, variant: int) -> Ints:
+        """An exposure's own 0 says nothing of values that come later, by another feed."""
+        own = self.by_age[:, variant]
+        with_exposure = 2 * own[self.ages < 0].sum() > own.sum()
+        zeros: Ints = self.zeros[:, variant] + with_exposure * self.blanks[:, variant]
+        return zeros
+
+    def _chances_beside_others(
+        self, variant: int, before: Ints, last: Ints, periods: Periods, horizon: int
     ) -> Floats:
-        """The log of the chance that all of its first values so far would precede each stretch."""
-        last = np.minimum(last, self.ends.searchsorted(horizon, side="right") - 1).clip(before)
-        everyone, own = self.firsts.sum(axis=1).cumsum(), self.firsts[:, variant].cumsum()[before]
-        chances = _log_draws(everyone[before], own) - _log_draws(everyone[last], own)
-        if chances.min() <= level:
-            then, since = (periods.exposed_by(self.ends[at])[:, variant] for at in (before, last))
-            chances = np.maximum(chances, own * np.log(then.clip(1) / since.clip(1)))
+        """The log of the chance that none of the first values so far in each stretch is its own."""
+        passed = self.starts.searchsorted(horizon - self.span, side="right") - 1
+        everyone, own = _running(self.firsts.sum(axis=1)), _running(self.firsts[:, variant])[before]
+        until = np.minimum(last, passed).clip(before)
+        chances = _log_draws(everyone[before], own) - _log_draws(everyone[until], own)
+        if missed := everyone[last[0]]:
+            (exposed,) = periods.exposed_by(self.starts[last[:1] + 1])
+            chances[0] = missed * np.log1p(-exposed[variant] / (exposed.sum() + 1))
         return chances
 
-    def _chance_of_late_start(
-        self, variant: int, row: int, periods: Periods, horizon: int
+    def _chance_by_ages(
+        self, variant: int, start: int, end: int, periods: Periods, horizon: int
     ) -> float:
-        """As above, that they would all follow it. It goes by prompt values alone, since the
-        variant's may merely take days."""
-        own, began = self.prompt[:, variant].sum(), int(self.starts[row])
-        missed, everyone = self.prompt[:row].sum(), self.prompt.sum()
-        if not (own and missed) or began - PROMPTLY <= self.starts[0]:
-            return 0.0
-        then, now = periods.exposed_by(np.array([began - PROMPTLY, self.ends[-1]]))
-        # For a day its own are too few to tell, so it is taken to be like the others.
-        if horizon < began + DAY:
-            return float(missed * np.log1p(-then[variant] / (then.sum() + 1)))
-        return max(
-            float(_log_draws(everyone - missed, own) - _log_draws(everyone, own)),
-            float(own * np.log1p(-then[variant] / (now[variant] + 1))),
-        )
+        """The same, if each of its values had come as soon after any of its exposures."""
+        since, until = start - self.ages, end - self.ages - self.span
+        # Traffic may have paused within a period. Others show that at once, but not days later.
+        slow = self.ages >= PERIOD
+        since, until = since + slow * (-since % PERIOD), until - slow * (until % PERIOD)
+        now = max(horizon, self.starts[-1] + self.span) - self.ages
+        first, final, everyone = (periods.exposed_by(at)[:, variant] for at in (since, until, now))
+        return float(self.by_age[:, variant] @ np.log1p(-(final - first).clip(0) / (everyone + 1)))
+
+    def _recurs(self, variant: int, start: int, end: int) -> bool:
+        """Whether it is as quiet a day or a week apart, as when it sends a mail each morning."""
+        start, end = start + (end - start) // 8, end - (end - start) // 8
+        shifts = [0, *(shift for shift in _RHYTHMS if abs(shift) >= end - start)]
+        rows = self.starts.searchsorted(np.add.outer([start, end], shifts)) - 1
+        own, everyone = self.firsts[:, variant], self.firsts.sum(axis=1)
+        its, theirs = (np.diff(_running(counts)[rows], axis=0)[0] for counts in (own, everyone))
+        quiet = 4 * its * everyone.sum() < theirs * own.sum()
+        return bool((quiet & (4 * theirs > theirs[0]))[1:].any())
 
 
 def _running(counts: Ints) -> Ints:
@@ -131,10 +144,18 @@ class Pulses(Struct, array_like=True):
 
     def of(self, position: int, variants: int) -> Pulse:
         cells, counts = np.frombuffer(self.cells, np.int64).reshape(2, -1)
-        own = cells % Beat.HOUR // Beat.VALUE == position
-        hours, row = np.unique(cells[own] // Beat.HOUR, return_inverse=True)
-        kind, variant = np.divmod(cells[own] % Beat.VALUE, Beat.PROMPT)
-        table = np.zeros((4, len(hours), variants), np.int64)
-        table[kind, row, variant] = counts[own]
-        table[0] += table[1]
-        return Pulse(hours * HOUR, (hours + self.hours) * HOUR, *table)
+        own, span = cells % Beat.HOUR // Beat.VALUE == position, self.hours * HOUR
+        aged = cells % Beat.VALUE >= Beat.AGE
+        starts, by_time = _tables(cells[own & ~aged], counts[own & ~aged], variants)
+        ages, by_age = _tables(cells[own & aged], counts[own & aged], variants)
+        firsts, repeats, zeros, blanks, _ = by_time
+        return Pulse(starts, span, firsts, repeats, zeros, blanks, ages, by_age[-1])
+
+
+def _tables(cells: Ints, counts: Ints, variants: int) -> tuple[Ints, Ints]:
+    """The times that have any, and the counts by kind, time and variant."""
+    hours, row = np.unique(cells // Beat.HOUR, return_inverse=True)
+    kind, variant = np.divmod(cells % Beat.VALUE, Beat.REPEAT)
+    tables = np.zeros((Beat.VALUE // Beat.REPEAT, len(hours), variants), np.int64)
+    tables[kind, row, variant] = counts
+    return hours * HOUR, tables

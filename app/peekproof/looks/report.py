@@ -222,7 +222,8 @@ def _waiting_for(contrast: Contrast, evidence: Evidence, samples: list[Sample]) 
     if not evidence.ready[_NOW]:
         return contrast.estimator.lacking(samples) or evidence.lacking(_NOW)
     if contrast.rule.continuous:
-        return "a look, which needs the minimum duration to be over and no health check to object"
+        look = "a look, which needs the minimum duration to be over and no health check to object"
+        return look if contrast.metric.window == "none" else f"{look} (`settle` then takes one)"
     if contrast.over:
         return "a new experiment: the data were too few or too alike at the final look"
     return "the next scheduled look"

@@ -5,12 +5,9 @@ from typing import Any, Final, NewType
 
 from msgspec import Struct, field
 
-from peekproof.timing import HOUR
 from peekproof.units.records import Passed, Pauses
 
 MetricCounter = NewType("MetricCounter", str)
-
-PROMPTLY = 6 * HOUR
 
 
 class Count(StrEnum):
@@ -63,11 +60,13 @@ Counter = Count | MetricCounter
 class Beat:
     """A windowed value as one number: its variant, plus whichever of these apply."""
 
-    PROMPT: Final = 20
-    """It is its unit's first, and within `PROMPTLY` of the exposure."""
-    REPEAT: Final = 40
-    ZERO: Final = 60
-    VALUE: Final = 80
+    REPEAT: Final = 20
+    ZERO: Final = 40
+    BLANK: Final = 60
+    """A 0 that came with the exposure."""
+    AGE: Final = 80
+    """A unit's first value has a second beat, in which the hour is its age: -1 if that is 0."""
+    VALUE: Final = 100
     """Times its position."""
     HOUR: Final = 256 * VALUE
     """Times its hour."""

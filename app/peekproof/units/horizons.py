@@ -5,7 +5,7 @@ wrong. So the horizon follows the latest value that had arrived `grace` ago, in 
 move is logged, so these rules can change without changing what a log means.
 """
 
-from peekproof.timing import CLOCK_SKEW, DAY, SECOND
+from peekproof.timing import CLOCK_SKEW, DAY, HOUR, SECOND
 from peekproof.units.layout import Layout, Recipe
 from peekproof.units.records import Head
 
@@ -15,8 +15,8 @@ _PATIENCE = 2 * DAY
 _MISSED_VALUES = 10
 _SHORTEST_PAUSE, _LONGEST_PAUSE = SECOND // 2, 900 * SECOND
 _SIGHTINGS_A_GRACE = 4
-# A variant whose values lag may be thin or dead, so it is waited for only so many times `grace`.
-_GRACES_FOR_A_VARIANT = 6
+# A variant whose values lag may be thin or dead. It gets so many more of `grace`, or of hours.
+_MORE_FOR_A_VARIANT = 5
 
 Sightings = list[tuple[int, dict[int, int]]]
 
@@ -48,7 +48,8 @@ def due_horizons(layout: Layout, head: Head, now: int) -> dict[int, int]:
         if by_any not in (by_all, uneven and uneven[-1][1]) and _news(by_any, head, now):
             uneven.append((now, by_any))
     seen, head.sightings = _seen_by(even, now - layout.grace)
-    overdue, head.uneven_sightings = _seen_by(uneven, now - _GRACES_FOR_A_VARIANT * layout.grace)
+    longest = layout.grace + _MORE_FOR_A_VARIANT * min(layout.grace, HOUR)
+    overdue, head.uneven_sightings = _seen_by(uneven, now - longest)
     moves = _news(seen | {at: max(to, seen.get(at, 0)) for at, to in overdue.items()}, head, now)
     for at, to in moves.items():
         stride = to - max(head.horizons.get(at, 0), head.started_at or to)

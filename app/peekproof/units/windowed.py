@@ -7,13 +7,13 @@ from peekproof.design.alarm import sketch_stride
 from peekproof.design.metric_types import Workings
 from peekproof.timing import DAY, HOUR
 from peekproof.units import history
-from peekproof.units.effects import PROMPTLY, Beat, Count
+from peekproof.units.effects import Beat, Count
 from peekproof.units.horizons import note_value
 from peekproof.units.independent import IndependentLedger
 from peekproof.units.layout import Layout, Value
 from peekproof.units.ledger import MAX_VALUES_A_UNIT
 from peekproof.units.records import UNEXPOSED, Entry, Fate, Head, Unit
-from peekproof.units.windows import count_nearby, is_echo, is_outside
+from peekproof.units.windows import count_nearby, echoes, is_echo, is_outside
 
 _OUT, _IN = -1, 1
 _KEY_BITS = 2**64 - 1
@@ -85,6 +85,8 @@ class WindowedLedger(IndependentLedger):
                     has_history = True
             if has_history:
                 history.gather(self.layout, unit)
+            for position in echoes(self.layout, unit) if len(unit.timed) > 1 else ():
+                self.count(Count.ECHOED.of(position), unit.variant)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:
         """The earliest time stands."""
@@ -129,7 +131,11 @@ class WindowedLedger(IndependentLedger):
                     unit.had_late |= value.late_bit
                     self.count(value.late, unit.variant)
         if not self._moving:
-            if position in unit.valued and value.adds_up and is_echo(unit, position, time, amount):
+            if (
+                position in unit.valued
+                and value.adds_up
+                and is_echo(unit.timed.values(), position, time, amount)
+            ):
                 self.count(Count.ECHOED.of(position), unit.variant)
             self._note_timing(unit, value, time, amount, _IN)
             age, by_metric = time - unit.exposed_at, self._known_totals(unit)
@@ -162,15 +168,15 @@ class WindowedLedger(IndependentLedger):
             if age >= -DAY and amount:
                 self._count_early(unit, f"{position} {'hour' if age >= -HOUR else 'day'}", sign)
         elif sign == _IN and (inside or not amount):
-            beat = time // HOUR * Beat.HOUR + position * Beat.VALUE + unit.variant
+            beat, beats = position * Beat.VALUE + unit.variant, self.effects.beats
             if not amount:
-                beat += Beat.ZERO
+                beat += Beat.BLANK if self._moving and not age else Beat.ZERO
             elif position in unit.valued:
                 beat += Beat.REPEAT
             else:
                 unit.valued += (position,)
-                beat += Beat.PROMPT * (age < PROMPTLY)
-            self.effects.beats.append(beat)
+                beats.append((age - 1) // HOUR * Beat.HOUR + beat + Beat.AGE)
+            beats.append(time // HOUR * Beat.HOUR + beat)
 
     def _count_early(self, unit: Unit, name: str, sign: int) -> None:
         if (name in unit.early) == (sign == _OUT):

@@ -1,5 +1,8 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
+from collections.abc import Collection, Iterator
+from itertools import islice
+
 from peekproof.design.covariates import HISTORY_SPAN
 from peekproof.timing import DAY, HOUR, SECOND
 from peekproof.units.history import precedes
@@ -39,11 +42,22 @@ def is_outside(value: Value, unit: Unit, time: int) -> bool:
     return not value.earliest <= time - unit.exposed_at < value.longest
 
 
-def is_echo(unit: Unit, position: int, time: int, amount: float) -> bool:
-    """Whether the unit had the same amount at about that time. Things that are counted may well."""
-    if amount in (0, 1) or not unit.timed or len(unit.timed) >= _ECHOES_AMONG:
+def echoes(layout: Layout, unit: Unit) -> Iterator[int]:
+    """The positions of those among the values that came before the unit's exposure did."""
+    values = list(islice((unit.timed or {}).values(), _ECHOES_AMONG))
+    for at, (position, time, amount) in enumerate(values):
+        counts = layout.values[position].adds_up and time >= unit.exposed_at
+        if counts and is_echo(values[:at], position, time, amount):
+            yield position
+
+
+def is_echo(
+    earlier: Collection[tuple[int, int, float]], position: int, time: int, amount: float
+) -> bool:
+    """Whether a unit had the same amount at about that time. Things that are counted may well."""
+    if amount in (0, 1) or len(earlier) >= _ECHOES_AMONG:
         return False
-    for at, then, known in unit.timed.values():
+    for at, then, known in earlier:
         if known == amount and at == position and abs(then - time) <= _ECHO:
             return True
     return False
