@@ -134,7 +134,7 @@ class WindowedLedger(IndependentLedger):
             if (
                 position in unit.valued
                 and value.adds_up
-                and is_echo(unit.timed.values(), position, time, amount)
+                and is_echo(unit.timed, position, time, amount)
             ):
                 self.count(Count.ECHOED.of(position), unit.variant)
             self._note_timing(unit, value, time, amount, _IN)

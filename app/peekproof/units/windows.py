@@ -1,6 +1,6 @@
 """Where a unit's windowed values fall, and when the clock must see to it."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from itertools import islice
 
 from peekproof.design.covariates import HISTORY_SPAN
@@ -16,6 +16,7 @@ _VISIT = HOUR // 2
 _ECHO, _ECHOES_AMONG = 5 * SECOND, 8
 
 Deadlines = tuple[int | None, int | None, int | None]
+_Timed = dict[int, tuple[int, int, float]]
 
 
 def deadlines(layout: Layout, unit: Unit) -> Deadlines:
@@ -44,20 +45,19 @@ def is_outside(value: Value, unit: Unit, time: int) -> bool:
 
 def echoes(layout: Layout, unit: Unit) -> Iterator[int]:
     """The positions of those among the values that came before the unit's exposure did."""
-    values = list(islice((unit.timed or {}).values(), _ECHOES_AMONG))
-    for at, (position, time, amount) in enumerate(values):
+    earlier: _Timed = {}
+    for key, (position, time, amount) in islice((unit.timed or {}).items(), _ECHOES_AMONG):
         counts = layout.values[position].adds_up and time >= unit.exposed_at
-        if counts and is_echo(values[:at], position, time, amount):
+        if counts and is_echo(earlier, position, time, amount):
             yield position
+        earlier[key] = position, time, amount
 
 
-def is_echo(
-    earlier: Collection[tuple[int, int, float]], position: int, time: int, amount: float
-) -> bool:
+def is_echo(earlier: _Timed, position: int, time: int, amount: float) -> bool:
     """Whether a unit had the same amount at about that time. Things that are counted may well."""
     if amount in (0, 1) or len(earlier) >= _ECHOES_AMONG:
         return False
-    for at, then, known in earlier:
+    for at, then, known in earlier.values():
         if known == amount and at == position and abs(then - time) <= _ECHO:
             return True
     return False
