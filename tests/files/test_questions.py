@@ -433,8 +433,9 @@ def test_a_file_with_an_unknown_separator_shows_its_header():
         compare(b"id old new\na .1 .2\nb .3 .5")
 
 
-def test_a_column_of_feature_flags_may_name_several_experiments():
-    events = pd.DataFrame({"unit": [1, 2], "variant": "A", "x": 1, "$feature_flag": ["a", "b"]})
+@pytest.mark.parametrize("name", ["$feature_flag", "test"])
+def test_a_column_of_feature_flags_may_name_several_experiments(name):
+    events = pd.DataFrame({"unit": [1, 2], "variant": "A", "x": 1, name: ["a", "b"]})
     metric = {"key": "x", "type": "binary", "window": "none"}
     with pytest.raises(InvalidInputError, match="several experiments"):
         analyze({"variants": ["A", "B"], "metrics": [metric], "sample_size": 100}, events)

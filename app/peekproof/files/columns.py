@@ -18,8 +18,9 @@ _EVENT_NAMES = ("event_name", "event name", "eventName", "event_type", "event ty
 _TIME_LIKE = re.compile(r"time|date|_at$|^ts$")
 _MESSAGE_ID = re.compile(r"(.*\.)?\$?(message_?id|insert_id)|uuid")
 _EXPERIMENT = re.compile(
-    r"(.*\.)?\$?((experiment|exp|ab.?test|(feature.?)?flag)|test(?=.))[ _-]?(id|key|name)?"
+    r"(.*\.)?\$?(experiment|exp|(ab.?)?test|(feature.?)?flag)[ _-]?(id|key|name)?"
 )
+_YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
 
 
 @dataclass(frozen=True)
@@ -140,6 +141,8 @@ class TableLayout:
         for at in self.unread:
             name = self.tables.header[at]
             if _EXPERIMENT.fullmatch(plain(name)) and len(levels := self.tables.levels(at)) > 1:
+                if plain(name) == "test" and set(map(plain, levels)) <= _YES_OR_NO:
+                    continue  # It says who was in the test.
                 conditions = [f"{name}={level}" for level in levels]
                 readings = [Reading(f"only {shown(c)}", {"where": [c]}) for c in conditions]
                 raise AmbiguousFileError(

@@ -13,7 +13,7 @@ from peekproof.errors import InvalidInputError, TooLargeError, faults_of
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.formats import sources_of
 from peekproof.files.scores import totals
-from peekproof.files.scores.doubts import direction_of
+from peekproof.files.scores.doubts import ask_about_breakdowns, direction_of
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
@@ -60,6 +60,7 @@ def compare_tables(
         if not options.trials and (trials := totals.trials_column(layout)):
             options = options.model_copy(update={"trials": trials})
             layout = ScoreLayout(tables, options)
+        ask_about_breakdowns(layout)
         return _compare(ScoreRows(layout, options, on_progress), options, settings)
 
 

@@ -22,7 +22,7 @@ _IDS_TRIED = 20
 
 
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
-    """Higher is better for a score with no name, for right and wrong, and for the usual names."""
+    """Higher is better for a score with no name, and for the usual names."""
     layout = rows.layout
     if options.direction or layout.label is not None:
         return options.direction or "increase"
@@ -33,8 +33,9 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
     _ask_about_predictions(layout, columns)
     data_sets = [name for at in layout.having("dataset") for name in rows.codes[at].of]
     titles = filter(names.names_an_error, layout.tables.titles + data_sets if is_plain else ())
-    lower = next(chain(filter(names.sounds_lower, own + columns), titles), None)
-    if lower or not (is_plain or options.trials or rows.is_binary or names.sounds_higher(own[0])):
+    captions = _lower_captions(layout) if is_plain else []
+    lower = next(chain(filter(names.sounds_lower, own + columns), titles, captions), None)
+    if lower or not (is_plain or options.trials or names.sounds_higher(own[0])):
         doubt = "sounds as if lower is better" if lower else "is not a usual name for a score"
         raise AmbiguousFileError(
             f"{shown((lower or own[0]).strip())} {doubt}. Which direction is good?",
@@ -44,6 +45,33 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
             ],
         )
     return "increase"
+
+
+def _lower_captions(layout: ScoreLayout) -> list[str]:
+    """A column that never varies describes the scores, whatever its name."""
+    others = [at for at in layout.having(None, "item", "ignored") if at not in layout.values]
+    constant = [at for at in others if len(set(layout.glances[at].filled)) == 1]
+    captions = [(layout.header[at], layout.glances[at].filled[0]) for at in constant]
+    return [f"{name}: {cell}" for name, cell in captions if names.caption_sounds_lower(name, cell)]
+
+
+def ask_about_breakdowns(layout: ScoreLayout) -> None:
+    """A run that ended in an error is often written down with a score of 0."""
+    for at in layout.having(None):
+        name, glance = layout.header[at], layout.glances[at]
+        is_log = any(kind.fullmatch(names.word(name)) for kind in (names.ERROR_LOG, names.STATUS))
+        if not is_log or at in layout.values or not glance.is_binary:
+            continue
+        cells = dict.fromkeys([*layout.tables.sample[at], *layout.tables.levels(at)])
+        if broken := [cell for cell in cells if names.marks_a_breakdown(name, cell)]:
+            sound = [f"{name}={cell}" for cell in cells if cell not in broken]
+            raise AmbiguousFileError(
+                f"Some rows have {listed(broken[:3])} under {shown(name)}. Are their scores real?",
+                [
+                    *[Reading("no: leave those rows out", {"where": sound})] * bool(sound),
+                    Reading("yes: count them", {"ignore": [name]}),
+                ],
+            )
 
 
 def _ask_about_predictions(layout: ScoreLayout, columns: list[str]) -> None:

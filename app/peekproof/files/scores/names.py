@@ -4,7 +4,7 @@ import re
 from collections.abc import Container
 from string import ascii_lowercase
 
-from peekproof.files.cells import plain
+from peekproof.files.cells import MISSING, plain
 
 _ROLES = {
     "index": r"|#|index|idx|row|(unnamed|index_level)_\d+",
@@ -78,7 +78,7 @@ _ERRORS = (
 _LOWER_WORDS = _ERRORS + (
     " time duration seconds sec ms cost price usd entropy distance failure fail failed miss misses "
     "churn churned bounce bounced crash crashes toxic toxicity hallucination hallucinated refusal "
-    "refused wrong incorrect defect violation unsubscribed? rank memory token risk"
+    "refused wrong incorrect defect violation unsubscribed? rank memory token risk attack"
 )
 _ERROR, _LOWER = _containing(_ERRORS), _containing(_LOWER_WORDS)
 _HIGHER_WORDS = (
@@ -87,7 +87,8 @@ _HIGHER_WORDS = (
     "ssim r2 mcc kappa correlation pearson spearman similarity em exact match correct correctness "
     "pass passed success successes solved resolved win reward return rating grade graded quality "
     "helpfulness relevance faithfulness revenue profit conversion converted purchase order click "
-    "ctr retention retained signup sale throughput result choice include"
+    "ctr retention retained signup sale throughput result choice include bought "
+    "purchased clicked kept mark"
 )
 _HIGHER = _containing(_HIGHER_WORDS)
 _DETAIL = _containing(
@@ -113,7 +114,13 @@ _SUMMARY = re.compile(
     r"\W*(\(.*\))?"
 )
 _FOOTER = re.compile(r"\W*(best|acc(uracy)?|params?|parameters|p.?value|improvement)\W*(\(.*\))?")
-_SAYS_LOWER = re.compile(r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better|[(\[](s|min|μs|ns)[)\]]")
+_SAYS_LOWER = re.compile(
+    r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better|better[\W_]+(false|no|0)\b"
+    r"|[(\[](s|min|[μun]s|minimi[sz]e|lower|decrease)(/op)?[)\]]"
+)
+ERROR_LOG = re.compile(r"(is_|has_)?(error|errored|exception)(_(message|msg|type))?|traceback")
+STATUS = re.compile(r"(.*_)?(status|state)")
+_BREAKDOWN = re.compile(r"error|exception|time.?out|timed.out|crash")
 # What MLflow, and Weights & Biases, put before a run's settings.
 _TRACKED = re.compile(r"^(params|config)\.(?=.)")
 # Not in `mAP` or `mIoU`.
@@ -214,6 +221,18 @@ def differences(titles: list[str]) -> list[str]:
 def sounds_lower(name: str) -> bool:
     is_lower = bool(_LOWER.fullmatch(word(name))) and "neg" not in word(name).split("_")
     return is_lower or bool(_SAYS_LOWER.search(plain(name)))
+
+
+def caption_sounds_lower(name: str, cell: str) -> bool:
+    """For a column with one cell throughout, such as `unit` with `ms`."""
+    return sounds_lower(cell) or bool(_SAYS_LOWER.search(plain(f"{name} ({cell})")))
+
+
+def marks_a_breakdown(name: str, cell: str) -> bool:
+    """Whether a cell of an `ERROR_LOG` or a `STATUS` says that its row's run broke."""
+    if ERROR_LOG.fullmatch(word(name)):
+        return plain(cell) not in {*MISSING, "false", "no", "0", "0.0", "ok"}
+    return bool(_BREAKDOWN.search(plain(cell)))
 
 
 def names_an_error(title: str) -> bool:
