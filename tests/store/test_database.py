@@ -108,6 +108,15 @@ def test_a_new_sqlite_file_and_its_wal_are_for_their_owner(tmp_path):
         assert connection.scalar(text("PRAGMA fullfsync")) == 1
 
 
+def test_an_existing_sqlite_file_is_closed_to_other_users(tmp_path):
+    file = tmp_path / "old.db"
+    file.touch()
+    file.chmod(0o644)
+    Database(f"sqlite:///{file}").migrate()
+    for name in ("old.db", "old.db-wal", "old.db-shm"):
+        assert (tmp_path / name).stat().st_mode & 0o777 == 0o640
+
+
 def test_an_old_sqlite_is_refused_by_name(monkeypatch):
     monkeypatch.setattr(sqlite3, "sqlite_version_info", (3, 34, 1))
     with pytest.raises(InvalidInputError, match=r"needs SQLite 3\.35"):

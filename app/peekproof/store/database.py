@@ -95,9 +95,7 @@ class Database:
 
     def migrate(self) -> None:
         if self.is_sqlite:
-            # It holds webhooks' secrets. SQLite gives its side files the same permissions.
-            with suppress(OSError):
-                Path(self.url.database or "").resolve().touch(0o600, exist_ok=False)
+            _keep_private(Path(self.url.database or "").resolve())
         config = Config()
         # A wheel holds the migrations inside the package; a checkout, beside it.
         packaged = _PACKAGE / "_migrations"
@@ -216,3 +214,13 @@ def _configure_sqlite(connection: Any, _record: object) -> None:
             if error.sqlite_errorcode != sqlite3.SQLITE_BUSY or time.monotonic() > deadline:
                 raise
             time.sleep(0.01)
+
+
+def _keep_private(file: Path) -> None:
+    """It holds webhooks' secrets. SQLite gives new side files the same permissions."""
+    with suppress(OSError):
+        file.touch(0o600, exist_ok=False)
+    for each in (file, Path(f"{file}-wal"), Path(f"{file}-shm")):
+        with suppress(OSError):
+            if each.is_file():
+                each.chmod(each.stat().st_mode & 0o770)
