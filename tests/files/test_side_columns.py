@@ -34,8 +34,6 @@ def test_other_such_columns_raise_nothing(caption):
 @pytest.mark.parametrize("name", ["crashed", "timed_out", "jailbroken", "attack_success"])
 def test_zeros_and_ones_under_an_unusual_name_need_their_direction(name):
     assert answered(long().rename(columns={"score": name}), LOWER).verdict == "worse"
-    titles = {model: f"{model}_{name}" for model in ("old", "new")}
-    assert answered(wide().rename(columns=titles), LOWER).verdict == "worse"
 
 
 @pytest.mark.parametrize(

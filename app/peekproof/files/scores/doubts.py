@@ -28,7 +28,7 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
         return options.direction or "increase"
     columns = [layout.header[at] for at in layout.values]
     metrics = [name for at in layout.having("metric") for name in rows.codes[at].of]
-    own = metrics or (columns if layout.model is not None else names.score_among(columns))
+    own = metrics or (columns if layout.model is not None else [])
     is_plain = not own or names.SCORE.fullmatch(names.word(own[0]))
     _ask_about_predictions(layout, columns)
     data_sets = [name for at in layout.having("dataset") for name in rows.codes[at].of]

@@ -218,15 +218,6 @@ def differences(titles: list[str]) -> list[str]:
     return ["_".join(w for w in words(title) if w not in common) for title in titles]
 
 
-def score_among(titles: list[str]) -> list[str]:
-    """The name of a wide file's score, if it has one: `f1` of `old_f1` and `new_f1`."""
-    if not all(_is_made_of(_PART, rest) for rest in differences(titles)):
-        return []  # Otherwise what they share may be a family of models.
-    shared = [w for w in words(titles[0]) if all(w in words(title) for title in titles)]
-    name = "_".join(w for w in shared if not _MODEL_WORD.fullmatch(w))
-    return [name] if name else []
-
-
 def sounds_lower(name: str) -> bool:
     is_lower = bool(_LOWER.fullmatch(word(name))) and "neg" not in word(name).split("_")
     return is_lower or bool(_SAYS_LOWER.search(plain(name)))
