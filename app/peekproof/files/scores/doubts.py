@@ -60,11 +60,12 @@ def ask_about_breakdowns(layout: ScoreLayout) -> None:
     for at in layout.having(None):
         name, glance = layout.header[at], layout.glances[at]
         is_log = any(kind.fullmatch(names.word(name)) for kind in (names.ERROR_LOG, names.STATUS))
-        if not is_log or at in layout.values or not glance.is_binary:
+        is_measured = not all(number.is_integer() for number in glance.numbers)
+        if not is_log or is_measured or at in layout.values:
             continue
         cells = dict.fromkeys([*layout.tables.sample[at], *layout.tables.levels(at)])
         if broken := [cell for cell in cells if names.marks_a_breakdown(name, cell)]:
-            sound = [f"{name}={cell}" for cell in cells if cell not in broken]
+            sound = [f"{name}={cell}" for cell in cells if names.says_all_is_well(cell)]
             raise AmbiguousFileError(
                 f"Some rows have {listed(broken[:3])} under {shown(name)}. Are their scores real?",
                 [

@@ -88,7 +88,7 @@ _HIGHER_WORDS = (
     "pass passed success successes solved resolved win reward return rating grade graded quality "
     "helpfulness relevance faithfulness revenue profit conversion converted purchase order click "
     "ctr retention retained signup sale throughput result choice include bought "
-    "purchased clicked kept mark"
+    "purchased clicked kept mark ok right"
 )
 _HIGHER = _containing(_HIGHER_WORDS)
 _DETAIL = _containing(
@@ -115,12 +115,14 @@ _SUMMARY = re.compile(
 )
 _FOOTER = re.compile(r"\W*(best|acc(uracy)?|params?|parameters|p.?value|improvement)\W*(\(.*\))?")
 _SAYS_LOWER = re.compile(
-    r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better|better[\W_]+(false|no|0)\b"
+    r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better"
     r"|[(\[](s|min|[μun]s|minimi[sz]e|lower|decrease)(/op)?[)\]]"
 )
 ERROR_LOG = re.compile(r"(is_|has_)?(error|errored|exception)(_(message|msg|type))?|traceback")
 STATUS = re.compile(r"(.*_)?(status|state)")
-_BREAKDOWN = re.compile(r"error|exception|time.?out|timed.out|crash")
+_BREAKDOWN = re.compile(r"error|exception|time.?out|timed.out|crash|fail|limit|^oom$|^[45]\d\d$")
+_WELL = re.compile(r"|ok|success(ful)?|succeeded|completed?|done|finished|pass(ed)?|no_error|200")
+_NO = {"false", "no", "0", "0.0"}
 # What MLflow, and Weights & Biases, put before a run's settings.
 _TRACKED = re.compile(r"^(params|config)\.(?=.)")
 # Not in `mAP` or `mIoU`.
@@ -225,14 +227,20 @@ def sounds_lower(name: str) -> bool:
 
 def caption_sounds_lower(name: str, cell: str) -> bool:
     """For a column with one cell throughout, such as `unit` with `ms`."""
-    return sounds_lower(cell) or bool(_SAYS_LOWER.search(plain(f"{name} ({cell})")))
+    if word(name).endswith("better"):
+        return sounds_lower(name) != (cell in _NO)
+    return sounds_lower(cell) or bool(_SAYS_LOWER.search(f"({cell})"))
+
+
+def says_all_is_well(cell: str) -> bool:
+    """For a cell of an `ERROR_LOG` or a `STATUS`."""
+    return plain(cell) in {*MISSING, *_NO} or bool(_WELL.fullmatch(word(cell)))
 
 
 def marks_a_breakdown(name: str, cell: str) -> bool:
-    """Whether a cell of an `ERROR_LOG` or a `STATUS` says that its row's run broke."""
-    if ERROR_LOG.fullmatch(word(name)):
-        return plain(cell) not in {*MISSING, "false", "no", "0", "0.0", "ok"}
-    return bool(_BREAKDOWN.search(plain(cell)))
+    """Whether such a cell says that its row's run broke."""
+    is_telling = ERROR_LOG.fullmatch(word(name)) or _BREAKDOWN.search(plain(cell))
+    return bool(is_telling) and not says_all_is_well(cell)
 
 
 def names_an_error(title: str) -> bool:
