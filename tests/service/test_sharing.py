@@ -20,6 +20,7 @@ from peekproof.service.subscriptions import Subscriptions
 from peekproof.service.writer import Writer
 from peekproof.store import memberships, outcomes, tables
 from peekproof.store.experiments import keys_to_tick
+from peekproof.units import windowed
 from peekproof.units.commands import Stop
 from peekproof.units.intake import unit_key
 from tests.live import PURCHASE, REVENUE, Live, Rig, at, counts, serving
@@ -227,6 +228,33 @@ def test_a_corrected_outcome_is_no_duplicate_of_the_rejected_one(database):
     assert share(final, [order("ann")]) == {"accepted": 1}
     summed.send([exposure("ann")])
     assert (revenue(summed), summed.status["pipeline"]["rejected_events"]) == (5, 1)
+
+
+@pytest.mark.parametrize("known", [True, False], ids=["exposed before", "exposed after"])
+def test_a_unit_that_is_full_in_one_experiment_costs_no_other_its_outcome(
+    api, key, monkeypatch, known
+):
+    monkeypatch.setattr(windowed, "MAX_VALUES_A_UNIT", 3)
+    full, roomy = (Live(api, DAILY | {"field": key}) for _ in range(2))
+    orders = [order(key, id) | {"values": {key: 5}} for id in range(4)]
+    full.send([exposure(key), *orders[:3]])
+    if known:
+        roomy.send([exposure(key)])
+    for fate in ("accepted", "duplicates"):
+        reply = api.post("/v1/events", json=orders[3])
+        assert (reply.status_code, counts(reply.json())) == (200, {fate: 1})
+        (warning,) = reply.json()["warnings"]
+        assert warning.startswith(f"{full.key}: The unit already has")
+    roomy.send([exposure(key)])
+    assert [live.result["so_far"]["treatment"]["mean"] for live in (full, roomy)] == [15, 5]
+
+
+def test_a_refusal_does_not_deny_what_another_experiment_took(api, key):
+    timed, final = (Live(api, metric | {"field": key}) for metric in (DAILY, REVENUE))
+    final.send([exposure(key)])
+    reply = api.post("/v1/events", json={"unit": key, "values": {key: 5}})
+    assert (reply.status_code, final.result["treatment"]["mean"]) == (422, 5)
+    assert f"each experiment took all that is valid for it. {timed.key}: " in reply.text
 
 
 def test_a_value_that_fills_a_null_is_no_conflict(database):

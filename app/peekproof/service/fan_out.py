@@ -20,6 +20,7 @@ from peekproof.service.subscriptions import Subscribers, Subscriptions
 from peekproof.timing import wall_clock
 from peekproof.units.event import Event
 from peekproof.units.intake import MAX_WARNINGS, Batch, event_id, unit_key
+from peekproof.units.ledger import OVERFLOW
 from peekproof.units.receipts import Receipt, in_order, receipt_of
 from peekproof.units.records import Fate
 from peekproof.units.shared import SharedOutcome, event_of
@@ -83,6 +84,8 @@ class FanOut:
             report = await writer.submit(Shares([sent for _, sent in part], self._now))
             faults = [Fault(index=at, detail=reason) for at, reason in report.reasons.items()]
             self._merge([index for index, _ in part], report.fates, faults)
+            for key in report.full:
+                self.warn(f"{key}: {OVERFLOW} This experiment leaves out any more.")
         fates = [fate for fate in self._fates if fate is not None]
         receipt = metrics.counted(receipt_of(fates, self._notes.faults, self._notes.warnings))
         if ignored := len(self._fates) - len(fates):

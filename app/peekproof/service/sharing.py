@@ -21,7 +21,7 @@ from peekproof.store.outcomes import Row, Stored, family_of
 from peekproof.timing import to_micros
 from peekproof.units.history import precedes
 from peekproof.units.intake import unit_key
-from peekproof.units.ledger import MAX_VALUES_A_UNIT, OVERFLOW, KeyedEntries, Ledger
+from peekproof.units.ledger import MAX_VALUES_A_UNIT, KeyedEntries, Ledger
 from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.merges import count_passed
 from peekproof.units.people import People, passed_on, unit_for
@@ -82,6 +82,8 @@ class Report:
 
     fates: list[Fate]
     reasons: dict[int, str] = field(default_factory=dict)
+    full: dict[str, None] = field(default_factory=dict)
+    """The keys of the experiments in which a unit had no room for one."""
 
 
 @dataclass(slots=True)
@@ -94,6 +96,8 @@ class _Delivery:
     at: int
     passed: Entry | None = None
     """All of it, if it came only under another of the person's ids."""
+    kept: Fate = _MILDEST
+    """Its fate in the store."""
 
 
 class Sharing:
@@ -143,16 +147,17 @@ class Sharing:
             fate: Fate | None = None
             if isinstance(each.entry, str):
                 ledger.reject(1, each.entry)
-                fate, reason = Fate.REJECTED, each.entry
+                fate = Fate.REJECTED
+                each.report.reasons[each.at] = f"{experiment.key}: {each.entry}"
             elif each.entry:
-                fate, reason = next(fates), OVERFLOW
+                fate = next(fates)
             if each.passed:
                 count_passed(ledger, each.key, each.passed, fate, shared=True)
-            if fate is None:
-                continue
-            each.report.fates[each.at] = max(each.report.fates[each.at], fate)
-            if fate is Fate.REJECTED:
-                each.report.reasons[each.at] = f"{experiment.key}: {reason}"
+            if fate is Fate.REJECTED and isinstance(each.entry, Entry):
+                # The outcome is sound, and counts for others, so its sender has nothing to mend.
+                fate, each.report.full[experiment.key] = each.kept, None
+            if fate is not None:
+                each.report.fates[each.at] = max(each.report.fates[each.at], fate)
 
     def _wake_first_hearers(self, connection: Connection) -> None:
         """A verdict may wait only for a first value, in an experiment that the clock has left."""
@@ -184,6 +189,7 @@ class Sharing:
                         self._hearers[source].add(subscribers)
                     self._latest[mark] = max(time, self._latest.get(mark, time))
             unreached, withheld = len(subscribers.running) + subscribers.catalogued, False
+            deliveries = []
             for id, (key, unit) in self._units_for(sent.person).items():
                 if id not in subscribers.experiments:
                     continue
@@ -203,11 +209,13 @@ class Sharing:
                     entry = passed_on(experiment.layout, entry, unit)
                 # A running experiment was told of its rejections when the outcome was checked.
                 if passed or (entry and not (isinstance(entry, str) and id in subscribers.running)):
-                    delivery = _Delivery(key, unit.number, entry, report, at, passed)
-                    self._deliveries[experiment].append(delivery)
+                    deliveries.append(_Delivery(key, unit.number, entry, report, at, passed))
+                    self._deliveries[experiment].append(deliveries[-1])
                     unreached -= bool(entry) and id in subscribers.running
             # Only the store then knows the id, and a resend with an earlier time must not count.
             fate = self._keep(sent, family) if sent.wanted or withheld else Fate.AFTER_STOP
+            for delivery in deliveries:
+                delivery.kept = fate
             # A ledger also knows what came by its own route, or before an upgrade.
             report.fates.append(fate if unreached else _MILDEST)
         return report
