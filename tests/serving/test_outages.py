@@ -1,5 +1,6 @@
 """Assignment while the database is locked, silent or down."""
 
+import asyncio
 import json
 import sqlite3
 import sys
@@ -18,14 +19,20 @@ from peekproof.access import service as access
 from peekproof.api import probes
 from peekproof.audit.verify import verify
 from peekproof.service import right_of_way
+from peekproof.service.clock import Timekeeper
+from peekproof.service.recorder import events_job
+from peekproof.service.writer import Writer
 from peekproof.serving import exposures, roll_call
 from peekproof.serving.buckets import bucket
 from peekproof.settings import Settings
+from peekproof.store import tables
 from peekproof.store.database import Database
+from peekproof.units.records import Fate
 from peekproof.web.site import create_site
 from tests.integrations import new_key, wait_for
-from tests.live import PURCHASE, Live, health, units
+from tests.live import PURCHASE, Live, Rig, at, health, units
 from tests.server import ADMIN_KEY, Server
+from tests.service.test_sharing import rows
 
 
 @contextmanager
@@ -303,6 +310,52 @@ def test_an_exposure_that_crosses_with_a_stop_is_not_passed_off_as_stored(tmp_pa
         monkeypatch.setattr(board, "load", lambda: None)
         live.post("/stop")
         assert live.post("/assignments", {"unit": 1})["exposure"] == "lost"
+
+
+@pytest.mark.parametrize("eraser", ["another replica", "the same"])
+def test_an_exposure_that_is_pending_does_not_undo_an_erasure(database_url, monkeypatch, eraser):
+    with service_on(database_url, 0.01) as api, service_on(database_url) as other:
+        live, queue, back = Live(api), api.app.state.service.exposures, threading.Event()
+        send = queue._send
+
+        async def cut_off(*arguments):
+            return back.is_set() and await send(*arguments)
+
+        def assign(unit):
+            return live.post("/assignments", {"unit": unit}).get("exposure")
+
+        def enrolled():
+            wait_for(lambda: not queue._waiting)
+            return sum(live.status["units"].values())
+
+        monkeypatch.setattr(queue, "_send", cut_off)
+        api.post("/v1/aliases", json={"unit": "user", "was": "visitor"}).raise_for_status()
+        assert assign("visitor") == assign("bystander") == "pending"
+        (api if eraser == "the same" else other).delete("/v1/units/user").raise_for_status()
+        back.set()
+        assert (enrolled(), queue._lost) == (1, {})
+        assert other.delete("/v1/units/visitor").json() == {"experiments": []}
+        time.sleep(0.002)  # An exposure's time is cut to milliseconds.
+        assign("visitor")
+        assert enrolled() == 2
+
+
+def test_an_erasure_is_forgotten_only_once_no_exposure_from_before_can_be_stored(database):
+    rig = Rig.register(database)
+    batch = rig.job([{"unit": "ann", "variant": "green", "time": at()}]).batch
+    rig.clock.set(seconds=1)
+    rig.recorder.begin_erasure(batch.keys)
+
+    async def sweep():
+        writer = Writer(rig.recorder)
+        await Timekeeper(rig.reader, rig.recorder, writer, 35).forget_erasures()
+        await writer.close()
+
+    for hours, fate, notes in (23, Fate.DUPLICATE, 1), (26, Fate.REJECTED, 0):
+        rig.clock.set(hours=hours)
+        asyncio.run(sweep())
+        assert rig.recorder.record([events_job(rig.experiment, batch, assigned=True)]) == [[fate]]
+        assert (rows(database, tables.erasures), rows(database, tables.units)) == (notes, 0)
 
 
 def test_an_enrolled_unit_keeps_its_variant_while_writes_are_locked(tmp_path):

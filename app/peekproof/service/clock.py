@@ -15,7 +15,7 @@ from peekproof.service.reader import Reader
 from peekproof.service.recorder import Recorder
 from peekproof.service.subscriptions import takes_loose_values
 from peekproof.service.writer import Writer
-from peekproof.store import experiments, outcomes
+from peekproof.store import experiments, outcomes, recent_erasures
 from peekproof.store.holds import HeldError
 from peekproof.timing import CLOCK_SKEW, DAY
 from peekproof.units.commands import Upgrade
@@ -48,7 +48,8 @@ class Timekeeper:
 
     @property
     def chores(self) -> list[Callable[[], Awaitable[float]]]:
-        return [self.upgrade, self.index, self.expire, self.tick, self.analyse, self.announce]
+        upkeep = self.upgrade, self.index, self.expire, self.forget_erasures
+        return [*upkeep, self.tick, self.analyse, self.announce]
 
     async def upgrade(self) -> float:
         """Gives the experiments of earlier releases today's mends, and today's form of status."""
@@ -86,6 +87,17 @@ class Timekeeper:
             await self._writer.transact(lambda c: outcomes.expire(c, after, through, before))
         self._swept_through = through or b""
         return _SECONDS_A_PAGE if through else _SECONDS_BETWEEN_SWEEPS
+
+    async def forget_erasures(self) -> float:
+        now = self._recorder.clock()
+
+        def any_expired() -> bool:
+            with self._recorder.database.read() as connection:
+                return recent_erasures.any_expired(connection, now)
+
+        if self._is_believed() and await asyncio.to_thread(any_expired):
+            await self._writer.transact(lambda c: recent_erasures.expire(c, now))
+        return _SECONDS_BETWEEN_SWEEPS
 
     async def tick(self) -> float:
         """Gives each experiment with work due one turn, so that none holds up the others."""

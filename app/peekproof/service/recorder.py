@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
-from itertools import chain
+from dataclasses import dataclass, replace
+from itertools import chain, compress
 from typing import Any, Generic, TypeVar
 
 from sqlalchemy import Connection
@@ -27,6 +27,7 @@ from peekproof.store import (
     journal,
     memberships,
     outcomes,
+    recent_erasures,
     registrations,
     units,
 )
@@ -56,14 +57,46 @@ class Job(Generic[T]):
     keys: Collection[bytes]
     """The units that `apply` needs loaded."""
     apply: Callable[[Ledger], T]
+    batch: Batch | None = None
+    """The events, if recording them is all that `apply` does."""
+    assigned: bool = False
+    """Whether they are assignment's exposures, which may have waited since before an erasure."""
 
     @property
     def size(self) -> int:
         return len(self.keys)
 
 
-def events_job(experiment: Experiment, batch: Batch) -> Job[list[Fate]]:
-    return Job(experiment, batch.keys, batch.record)
+def events_job(experiment: Experiment, batch: Batch, *, assigned: bool = False) -> Job[list[Fate]]:
+    return Job(experiment, batch.keys, batch.record, batch, assigned)
+
+
+def _record_assigned(batch: Batch, ledger: Ledger, erased: Mapping[bytes, int]) -> list[Fate]:
+    """An exposure from before an erasure has gone with it, so it changes nothing."""
+    barred = [
+        Fate.REJECTED
+        if (time := entry.time or 0) < ledger.now - recent_erasures.LONGEST_PENDING
+        else Fate.DUPLICATE
+        if time <= erased.get(key, 0)
+        else None
+        for key, entry in zip(batch.keys, batch.entries, strict=True)
+    ]
+    due = [fate is None for fate in barred]
+    keys, entries = list(compress(batch.keys, due)), list(compress(batch.entries, due))
+    fates = iter(replace(batch, keys=keys, entries=entries).record(ledger))
+    return [next(fates) if fate is None else fate for fate in barred]
+
+
+def _run(jobs: Sequence[Job[Any]], transaction: Transaction) -> Iterator[Any]:
+    assigned = [key for job in jobs if job.assigned for key in job.keys]
+    erased = recent_erasures.times_of(transaction.connection, assigned) if assigned else {}
+    for job in jobs:
+        if job.experiment not in transaction.ready:
+            yield NOT_YET
+        elif job.batch and job.assigned:
+            yield _record_assigned(job.batch, transaction.works[job.experiment].ledger, erased)
+        else:
+            yield job.apply(transaction.works[job.experiment].ledger)
 
 
 def has_logged_ids(experiment: Experiment, unit: Unit) -> bool:
@@ -142,20 +175,16 @@ class Recorder:
             sharing = Sharing(connection, shares, self.clock(), persons) if shares else None
             numbered = sharing.units if sharing else {}
             transaction = Transaction(connection, self._units, wanted, self.clock, turn, numbered)
-            works, ready = transaction.works, transaction.ready
+            works = transaction.works
             if sharing:
                 sharing.deliver(works)
             transaction.offer_earlier_outcomes(wanted)
             if persons:
                 transaction.route_people(persons)
             reports = iter(sharing.reports if sharing else ())
+            done = _run(own, transaction)
             results = [
-                next(reports, NOT_YET)
-                if isinstance(job, Shares)
-                else job.apply(works[job.experiment].ledger)
-                if job.experiment in ready
-                else NOT_YET
-                for job in jobs
+                next(reports, NOT_YET) if isinstance(job, Shares) else next(done) for job in jobs
             ]
             for work in works.values():
                 work.command = Events.of(work.ledger)
@@ -208,6 +237,12 @@ class Recorder:
                 row.wake = earliest(due if (due or 0) > ledger.now else None, ledger.wakes_at)
             journal.save_heads(transaction.writes, [row])
             return False
+
+    def begin_erasure(self, keys: Collection[bytes]) -> None:
+        """Keeps experiments from taking up the ids' shared outcomes, and pending exposures."""
+        with self.database.write() as connection:
+            outcomes.erase(connection, keys)
+            recent_erasures.note(connection, keys, self.clock())
 
     def mentions(self, experiment: Experiment, unit: int) -> Mentions:
         """The slow part of an erasure. It only reads, so any thread may call it."""

@@ -36,7 +36,7 @@ from peekproof.serving.service import Assigner
 from peekproof.serving.steering import Steering
 from peekproof.serving.withdrawals import Withdrawals
 from peekproof.settings import Settings
-from peekproof.store import experiments, outcomes
+from peekproof.store import experiments
 from peekproof.store.database import Database
 from peekproof.units.commands import Command, Settle
 from peekproof.units.intake import unit_key
@@ -183,12 +183,10 @@ class Service:
 
     async def erase(self, unit: str) -> list[str]:
         """Erases all of a person's ids. Returns the keys of the experiments that knew any."""
-        await self.exposures.flush()
         keys = await self.linker.ids_of(unit_key(unit))
         erased = await self.steering.erase(keys)
+        await self.writer.run(self.recorder.begin_erasure, keys)
         everywhere = await asyncio.to_thread(self.reader.unarchived)
-        # First, so that no experiment takes them up in the meantime.
-        await self.writer.transact(lambda connection: outcomes.erase(connection, keys))
 
         def search(ledger: Ledger) -> list[tuple[bytes, Unit]]:
             return [(own, ledger.units[own]) for own in keys if own in ledger.units]

@@ -152,8 +152,8 @@ class Exposures:
             if flag := self._board.flags.get(key):
                 events = (self._waiting[place].event for place in places)
                 batch = flag.experiment.intake.read(events, wall_clock())
-                recorded = await self._writer.submit(events_job(flag.experiment, batch))
-                fates = in_order(batch, recorded)[0]
+                job = events_job(flag.experiment, batch, assigned=True)
+                fates = in_order(batch, await self._writer.submit(job))[0]
         except (UnavailableError, *OUTAGES):
             return False
         except Exception:

@@ -156,6 +156,14 @@ aliases = Table(
     sqlite_with_rowid=False,
 )
 
+# When an id with these bytes in its hash was last erased, for a day.
+erasures = Table(
+    "erasures",
+    metadata,
+    Column("mark", Integer, primary_key=True, autoincrement=False),
+    Column("at", BigInteger, nullable=False),
+)
+
 # The latest time that each value or track event has had, for the experiments registered by then.
 sources = Table(
     "sources",
