@@ -73,7 +73,7 @@ def test_files_from_other_writers(name):
 def test_parquet_names_stay_text_and_nested_fields_are_columns(tmp_path):
     name = """x"); COPY (SELECT 1) TO 'out'; --"""
     frame = pd.DataFrame({"m": [{name: 1, "b": 3}, {name: 2, "b": 5}]})
-    result = compare(saved(frame, "parquet", tmp_path))
+    result = compare(saved(frame, "parquet", tmp_path), direction="increase")
     assert [(entry.name, entry.mean) for entry in result.entries] == [
         (f"m.{name}", 1.5),
         ("m.b", 4),

@@ -13,7 +13,8 @@ from peekproof.errors import InvalidInputError, TooLargeError, faults_of
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.formats import sources_of
 from peekproof.files.scores import totals
-from peekproof.files.scores.doubts import ask_about_breakdowns, direction_of
+from peekproof.files.scores.breakdowns import ask_about_breakdowns
+from peekproof.files.scores.doubts import direction_of
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
@@ -60,12 +61,12 @@ def compare_tables(
         if not options.trials and (trials := totals.trials_column(layout)):
             options = options.model_copy(update={"trials": trials})
             layout = ScoreLayout(tables, options)
-        ask_about_breakdowns(layout)
         return _compare(ScoreRows(layout, options, on_progress), options, settings)
 
 
 def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -> Comparison:
     layout, direction = rows.layout, direction_of(rows, options)
+    ask_about_breakdowns(rows)
     settings |= {"direction": direction, "control": _control(rows, options)}
     trials = next(iter(layout.having("trials")), None)
     if trials is not None and options.totals == "tally":

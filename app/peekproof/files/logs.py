@@ -39,9 +39,11 @@ def log_of_document(log: Any) -> Table | None:
 
 def _table(records: Records, counted_in: str) -> Table:
     try:
-        return RecordTable(records, counted_in)
+        table = RecordTable(records, counted_in)
     except (KeyError, TypeError, AttributeError) as error:
         raise InvalidInputError(f"The log is not as its tool writes it: {error!r:.100}.") from None
+    table.is_log = True
+    return table
 
 
 def _harness(records: Records, path: PurePath) -> Iterator[tuple[int, Record]]:

@@ -33,6 +33,8 @@ class Table:
     separator = ","
     counted_in = "row"
     notes: Sequence[str] = ()
+    is_log = False
+    """Whether an evaluation tool wrote it, so that a run that broke has no score."""
 
     def chunks(self) -> Iterator[Chunk]:
         """The rows below the header, without the empty ones, as often as it is called."""

@@ -68,6 +68,7 @@ class Tables:
         self.titles = [part.table.title for part in parts]
         self.titles += [PurePath(part.file.name).name for part in parts if part.file]
         self.notes = [note for part in parts for note in part.table.notes]
+        self.is_log = all(part.table.is_log for part in parts)
         self.conditions: dict[tuple[int, bool], set[str]] = defaultdict(set)
         """By a column and whether they are wanted, the cells that `where` names."""
         self._spared: dict[tuple[int, bool], Callable[[Chunk], Sequence[bool]]] = {}

@@ -1,6 +1,7 @@
 """Questions that the pattern of a file raises, where an unread column could change the verdict."""
 
-from itertools import chain, compress
+from collections.abc import Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -22,23 +23,15 @@ _IDS_TRIED = 20
 
 
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
-    """Higher is better for a score with no name, and for the usual names."""
+    """Higher is better only if nothing that the file says of its score could mean otherwise."""
     layout = rows.layout
     if options.direction or layout.label is not None:
         return options.direction or "increase"
-    columns = [layout.header[at] for at in layout.values]
-    metrics = [name for at in layout.having("metric") for name in rows.codes[at].of]
-    own = metrics or (columns if layout.model is not None else [])
-    is_plain = not own or names.SCORE.fullmatch(names.word(own[0]))
-    _ask_about_predictions(layout, columns)
-    data_sets = [name for at in layout.having("dataset") for name in rows.codes[at].of]
-    titles = filter(names.names_an_error, layout.tables.titles + data_sets if is_plain else ())
-    captions = _lower_captions(layout) if is_plain else []
-    lower = next(chain(filter(names.sounds_lower, own + columns), titles, captions), None)
-    if lower or not (is_plain or options.trials or names.sounds_higher(own[0])):
-        doubt = "sounds as if lower is better" if lower else "is not a usual name for a score"
+    _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
+    if doubt := next(_against_higher(rows), None):
         raise AmbiguousFileError(
-            f"{shown((lower or own[0]).strip())} {doubt}. Which direction is good?",
+            f"It is not plain from {shown(doubt.strip())} that higher is better. Which direction "
+            "is good?",
             [
                 Reading("lower is better", {"direction": "decrease"}),
                 Reading("higher is better", {"direction": "increase"}),
@@ -47,32 +40,29 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
     return "increase"
 
 
-def _lower_captions(layout: ScoreLayout) -> list[str]:
-    """A column that never varies describes the scores, whatever its name."""
-    others = [at for at in layout.having(None, "item", "ignored") if at not in layout.values]
-    constant = [at for at in others if len(set(layout.glances[at].filled)) == 1]
-    captions = [(layout.header[at], layout.glances[at].filled[0]) for at in constant]
-    return [f"{name}: {cell}" for name, cell in captions if names.caption_sounds_lower(name, cell)]
-
-
-def ask_about_breakdowns(layout: ScoreLayout) -> None:
-    """A run that ended in an error is often written down with a score of 0."""
-    for at in layout.having(None):
-        name, glance = layout.header[at], layout.glances[at]
-        is_log = any(kind.fullmatch(names.word(name)) for kind in (names.ERROR_LOG, names.STATUS))
-        is_measured = not all(number.is_integer() for number in glance.numbers)
-        if not is_log or is_measured or at in layout.values:
-            continue
-        cells = dict.fromkeys([*layout.tables.sample[at], *layout.tables.levels(at)])
-        if broken := [cell for cell in cells if names.marks_a_breakdown(name, cell)]:
-            sound = [f"{name}={cell}" for cell in cells if names.says_all_is_well(cell)]
-            raise AmbiguousFileError(
-                f"Some rows have {listed(broken[:3])} under {shown(name)}. Are their scores real?",
-                [
-                    *[Reading("no: leave those rows out", {"where": sound})] * bool(sound),
-                    Reading("yes: count them", {"ignore": [name]}),
-                ],
-            )
+def _against_higher(rows: ScoreRows) -> Iterator[str]:
+    layout, columns = rows.layout, [rows.layout.header[at] for at in rows.layout.values]
+    if not names.permits_higher(*columns):
+        yield columns[0]
+    if layout.model is None:
+        yield from filter(names.sounds_lower, columns)
+    elif not (names.is_measure(columns[0]) or layout.having("metric")):
+        yield columns[0]  # Such as `mean`, of who knows what.
+    elif layout.header[layout.model] == "variable" and not names.permits_higher(*rows.series):
+        yield next(iter(rows.series))  # A melted frame's columns.
+    texts = layout.tables.titles + [n for at in layout.having("dataset") for n in rows.codes[at].of]
+    for at in layout.having(None, "item", "metric", "ignored"):
+        name, cells = layout.header[at], dict.fromkeys(layout.glances[at].filled)
+        if at in layout.values:
+            texts += list(cells)[:1]
+        elif names.is_caption(name, cells):
+            yield from (f"{name}: {c}" for c in cells if not names.caption_permits_higher(name, c))
+        elif len(cells) == 1:
+            texts += [cell for cell in cells if not names.says_all_is_well(cell)]
+    # Free text may hold any word, so there only a known error counts, if the score has no name.
+    is_unnamed = layout.model is None or names.SCORE.fullmatch(names.word(columns[0]))
+    if is_unnamed and not layout.having("metric"):
+        yield from filter(names.names_an_error, texts)
 
 
 def _ask_about_predictions(layout: ScoreLayout, columns: list[str]) -> None:

@@ -1,7 +1,7 @@
-"""What a column's name says. A usual name gives it a part; the other lists only raise questions."""
+"""What a column's name says: its part, and whether more of it is known to be no worse."""
 
 import re
-from collections.abc import Container
+from collections.abc import Collection, Container
 from string import ascii_lowercase
 
 from peekproof.files.cells import MISSING, plain
@@ -44,12 +44,11 @@ _MAKES = (
     "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]?nn rnn lstm gru mlp rf forest trees? "
     "c4 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting bagging arima "
     "prophet transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolo "
-    "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25"
+    "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25 "
+    "o[134] grok falcon olmo pythia whisper unet densenet convnext swin"
 )
-_BESIDE_A_MAKE = re.compile(
-    r"\d.*|.|random|decision|extra|naive|gradient|regression|instruct|chat|mini|turbo|pro|flash"
-    r"|uncased|openai|anthropic|google|meta"
-)
+_EDITION = "random|instruct|chat|it|mini|turbo|pro|flash|uncased|openai|anthropic|google|meta"
+_BESIDE_A_MAKE = re.compile(rf"\d.*|.|decision|extra|naive|gradient|regression|{_EDITION}")
 _MODEL_WORD = re.compile(rf"{_PART.pattern}|({'|'.join(_MAKES.split())})\d*")
 # Such as ROCKET, TabNet and catch22, unlike the words that describe a row.
 _COINED = re.compile(r"[^\W_][A-Z]|[^\W_\d]\d")
@@ -85,12 +84,32 @@ _HIGHER_WORDS = (
     "score value acc accuracy auc auroc auprc roc f f1 fscore precision recall sensitivity "
     "specificity bleu chrf rouge rougel meteor comet bertscore ndcg map mrr hit iou miou dice psnr "
     "ssim r2 mcc kappa correlation pearson spearman similarity em exact match correct correctness "
-    "pass passed success successes solved resolved win reward return rating grade graded quality "
+    "pass passed success successes solved resolved win reward rating grade graded quality "
     "helpfulness relevance faithfulness revenue profit conversion converted purchase order click "
     "ctr retention retained signup sale throughput result choice include bought "
-    "purchased clicked kept mark ok right"
+    "purchased clicked kept mark ok right outcome verdict"
 )
 _HIGHER = _containing(_HIGHER_WORDS)
+# These say nothing against a higher score, in any company.
+_NEUTRAL_WORDS = (
+    "% ↑ is at of per k top mean avg average median total overall final macro micro weighted "
+    "balanced norm normalized strict loose level rate percent pct point metric test val valid "
+    "validation dev train cv eval judge rater human llm answer qa fact task user run seed prompt "
+    "agent rag net boost checkpoint ckpt variant version group arm shot higher greater better up "
+    "increase max maximi[sz]e"
+)
+_KNOWN = re.compile(
+    rf"({'|'.join(f'{_HIGHER_WORDS} {_NEUTRAL_WORDS}'.split())})s?\d*|{_MODEL_WORD.pattern}"
+    rf"|{_EDITION}|\d\d?|100|20\d+|\d+[bko]"
+)
+# A word or a sign such as $, and where one word may have been joined to the next.
+_TERM = re.compile(r"[^\W_]+|[^\w\s.,:;()\[\]@/+=-]")
+_JOINT = re.compile(r"(?<=[a-z])(?=[A-Z])|(\d+|^old|^new|old$|new$)")
+_CAPTION = re.compile(
+    r"(.*_)?(unit|uom|currency|measure(ment)?|metric|kpi|scoring|scorer|criterion|objective|goal"
+    r"|direction|better|m(in|ax)imi[sz]e)s?(_name|_type)?|score_(name|type)"
+)
+_VAGUE_CAPTION = re.compile(r"name|key|type|kind|mode|stat(istic)?|quantity|variable|evaluator")
 _DETAIL = _containing(
     "n num count total token length len size word char latency time duration seconds ms cost price "
     "epoch step temperature temp difficulty level weight age year month day date timestamp diff "
@@ -115,14 +134,13 @@ _SUMMARY = re.compile(
 )
 _FOOTER = re.compile(r"\W*(best|acc(uracy)?|params?|parameters|p.?value|improvement)\W*(\(.*\))?")
 _SAYS_LOWER = re.compile(
-    r"↓|(lower|smaller|less)[\W_]+(is[\W_]+)?better"
+    r"[↓$€£¥₹]|(lower|smaller|less)[\W_]+(is[\W_]+)?better"
     r"|[(\[](s|min|[μun]s|minimi[sz]e|lower|decrease)(/op)?[)\]]"
 )
-ERROR_LOG = re.compile(r"(is_|has_)?(error|errored|exception)(_(message|msg|type))?|traceback")
-STATUS = re.compile(r"(.*_)?(status|state)")
-_BREAKDOWN = re.compile(r"error|exception|time.?out|timed.out|crash|fail|limit|^oom$|^[45]\d\d$")
-_WELL = re.compile(r"|ok|success(ful)?|succeeded|completed?|done|finished|pass(ed)?|no_error|200")
-_NO = {"false", "no", "0", "0.0"}
+_ERROR_LOG = _containing("error errored exception traceback")
+_WELL = re.compile(r"ok|success(ful)?|succeeded|completed?|done|finished|no.error")
+_YES = {"true", "yes", "1", "1.0"}
+_NO = {"false", "no", "0", "0.0", "-1"}
 # What MLflow, and Weights & Biases, put before a run's settings.
 _TRACKED = re.compile(r"^(params|config)\.(?=.)")
 # Not in `mAP` or `mIoU`.
@@ -200,7 +218,7 @@ def is_detail(name: str) -> bool:
 
 def is_measure(name: str) -> bool:
     """Whether it holds the name of a metric, such as `f1`."""
-    return len(name) > 1 and (sounds_higher(name) or sounds_lower(name))
+    return len(name) > 1 and (bool(_HIGHER.fullmatch(word(name))) or sounds_lower(name))
 
 
 def counts_trials(name: str) -> bool:
@@ -221,33 +239,47 @@ def differences(titles: list[str]) -> list[str]:
 
 
 def sounds_lower(name: str) -> bool:
-    is_lower = bool(_LOWER.fullmatch(word(name))) and "neg" not in word(name).split("_")
-    return is_lower or bool(_SAYS_LOWER.search(plain(name)))
+    return bool(_LOWER.fullmatch(word(name)) or _SAYS_LOWER.search(plain(name)))
 
 
-def caption_sounds_lower(name: str, cell: str) -> bool:
-    """For a column with one cell throughout, such as `unit` with `ms`."""
-    if word(name).endswith("better"):
-        return sounds_lower(name) != (cell in _NO)
-    return sounds_lower(cell) or bool(_SAYS_LOWER.search(f"({cell})"))
+def _terms(name: str) -> set[str]:
+    """`DriftA` and `drift2` hold `drift`, but a known word such as `mAP` stays whole."""
+    split = ([t] if _KNOWN.fullmatch(plain(t)) else _JOINT.split(t) for t in _TERM.findall(name))
+    return {plain(term) for parts in split for term in parts if term}
+
+
+def permits_higher(*titles: str) -> bool:
+    """Whether every word that the titles share is known to leave a higher score the better."""
+    if all(word(title).startswith("neg_") and names_an_error(title) for title in titles):
+        return True  # As scikit-learn turns an error into a score.
+    return all(map(_KNOWN.fullmatch, set.intersection(*map(_terms, titles))))
+
+
+def is_caption(name: str, cells: Collection[str]) -> bool:
+    """Whether a column with these different cells describes the score. A `unit` may be an id."""
+    if len(cells) == 1:
+        return bool(_CAPTION.fullmatch(word(name)) or _VAGUE_CAPTION.fullmatch(word(name)))
+    return bool(_CAPTION.fullmatch(word(name))) and not any(map(str.isdigit, "".join(cells)))
+
+
+def caption_permits_higher(name: str, cell: str) -> bool:
+    """For `unit` with `%`, or `lower_is_better` with `false`."""
+    if cell in _NO:
+        return bool(_SAYS_LOWER.search(plain(name)))
+    return permits_higher(name if cell in _YES else cell)
 
 
 def says_all_is_well(cell: str) -> bool:
-    """For a cell of an `ERROR_LOG` or a `STATUS`."""
-    return plain(cell) in {*MISSING, *_NO} or bool(_WELL.fullmatch(word(cell)))
+    return not word(cell) or plain(cell) in {*MISSING, *_NO} or bool(_WELL.fullmatch(plain(cell)))
 
 
-def marks_a_breakdown(name: str, cell: str) -> bool:
-    """Whether such a cell says that its row's run broke."""
-    is_telling = ERROR_LOG.fullmatch(word(name)) or _BREAKDOWN.search(plain(cell))
-    return bool(is_telling) and not says_all_is_well(cell)
+def logs_errors(name: str, cells: list[str]) -> bool:
+    """Whether a column says outright how each run ended, as one that is often `ok` does."""
+    often_well = 4 * sum(bool(_WELL.fullmatch(plain(cell))) for cell in cells) > len(cells)
+    return often_well or bool(_ERROR_LOG.fullmatch(word(name)))
 
 
 def names_an_error(title: str) -> bool:
-    """For a file's name or its title, in which a word such as `time` says little."""
+    """For free text, such as a file's name, in which most words are not about the score."""
     title = word(title[:500])
     return bool(_ERROR.fullmatch(re.sub(r"\W+", "_", title)) or _SAYS_LOWER.search(title))
-
-
-def sounds_higher(name: str) -> bool:
-    return bool(_HIGHER.fullmatch(word(name))) or "neg" in word(name).split("_")

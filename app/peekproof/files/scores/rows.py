@@ -18,7 +18,6 @@ from peekproof.files.scores.codes import (
     Hashes,
     Ids,
     combine,
-    dense,
     distinct,
     first_rows,
     occurrences,
@@ -52,6 +51,7 @@ class ScoreRows:
         self.codes = {at: Codes() for at in layout.having(*_NAMING)}
         self.ids = {at: Ids() for at in layout.having("item")}
         self._blanks: dict[int, int | None] = {}
+        self._patterns: dict[int, Ints | None] = {}
         self._read(on_progress)
         self._check_for_one_metric()
         self._check_for_summaries()
@@ -79,9 +79,10 @@ class ScoreRows:
         """Codes for a column with no part, unless each of its cells is different."""
         if at in self.codes or at in self.ids:
             return np.asarray(self.cells[at])
-        if at not in self.cells or np.diff(np.sort(self.cells[at])).all():
-            return None
-        return dense(self.cells[at])
+        if at in self.cells and at not in self._patterns:
+            codes = first_rows(self.cells[at])
+            self._patterns[at] = codes if distinct(codes) < self.count else None
+        return self._patterns.get(at)
 
     def place(self, row: int) -> str:
         for lines in self._lines:
@@ -101,7 +102,9 @@ class ScoreRows:
 
     def _read(self, on_progress: Progress) -> None:
         layout, decimal = self.layout, self._options.decimal
-        readers: dict[int, Cells] = {at: Hashes() for at in layout.unread if self._may_group(at)}
+        readers: dict[int, Cells] = {
+            at: Hashes() for at in layout.having(None) if self._may_group(at)
+        }
         scores = {at: Scores(decimal) for at in layout.values + layout.having("trials")}
         if layout.label is not None:
             self.codes |= {at: Codes() for at in layout.values}

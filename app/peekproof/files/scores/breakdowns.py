@@ -1,0 +1,91 @@
+"""A run that broke is often written down with a stand-in score, and a mark in another column."""
+
+from collections.abc import Iterator
+from itertools import accumulate, chain, compress
+
+import numpy as np
+from numpy.typing import NDArray
+
+from peekproof.files.cells import Cells, listed, shown
+from peekproof.files.question import AmbiguousFileError, Reading
+from peekproof.files.scores import names
+from peekproof.files.scores.rows import ScoreRows
+from peekproof.stats.arrays import Floats
+
+_Rows = NDArray[np.bool_]
+_FEW = 5
+_CHANCE = 0.05
+
+
+def ask_about_breakdowns(rows: ScoreRows) -> None:
+    layout = rows.layout
+    for at in () if rows.tables.is_log else layout.having(None):
+        if at in rows.cells and at not in layout.values:
+            for marked in _marked(rows, at):
+                raise _question(rows, at, marked)
+
+
+def _marked(rows: ScoreRows, at: int) -> Iterator[_Rows]:
+    """Sets of rows that the column tells apart, and whose scores may be stand-ins."""
+    name, glance, first = rows.layout.header[at], rows.layout.glances[at], rows.tables.sample[at]
+    is_numeric = len(glance.numbers) == len(glance.filled) > 0
+    if is_numeric and names.permits_higher(name) and not names.says_all_is_well(name):
+        return  # Another score of the same runs.
+    well = np.isin(rows.cells[at], [hash(c) for c in {"", *first} if names.says_all_is_well(c)])
+    if names.logs_errors(name, first) and all(x.is_integer() for x in glance.numbers):
+        if any(len(scores) for scores in _scores_in(rows, ~well)):
+            yield ~well
+    elif (levels := rows.pattern(at)) is not None:
+        counts = np.bincount(levels)
+        found = np.flatnonzero(counts)
+        usual = found[np.argsort(-counts[found], kind="stable")[: _FEW + 1]]
+        # Many values that are about as common only put the items into groups.
+        if len(usual) <= _FEW or counts[usual[0]] >= 2 * counts[usual[-1]]:
+            each = [levels == level for level in usual[:_FEW]]
+            for marked in chain(accumulate(map(np.invert, each), np.logical_and), each):
+                if _are_stand_ins(rows, marked, is_flag=bool(well[~marked].all())):
+                    yield marked
+
+
+def _scores_in(rows: ScoreRows, marked: _Rows) -> list[Floats]:
+    return [values[marked[own] & ~np.isnan(values)] for own, values in rows.series.values()]
+
+
+def _are_stand_ins(rows: ScoreRows, marked: _Rows, is_flag: bool) -> bool:
+    """Whether a model has one score in all of these rows, more surely than by chance."""
+    held, chance = _scores_in(rows, marked), 1.0
+    for scores, (_, values) in zip(held, rows.series.values(), strict=True):
+        # Full marks on a kind of item only show that it is easy.
+        if (
+            len(scores)
+            and (scores == scores[0]).all()
+            and (is_flag or not _is_full(scores, values))
+        ):
+            chance *= np.mean(values == scores[0]) ** (len(scores) - 1)
+    favours_none = all(np.array_equal(scores, held[0]) for scores in held)
+    return chance < _CHANCE / len(held) and not favours_none
+
+
+def _is_full(scores: Floats, values: Floats) -> bool:
+    return bool(scores[0] == np.nanmax(values) and scores[0] in (1, 5, 10, 100))
+
+
+def _question(rows: ScoreRows, at: int, marked: _Rows) -> AmbiguousFileError:
+    name, chunks = rows.layout.header[at], rows.tables.read({at: rows.tables.column(at, Cells())})
+    cells = [cell for _, read in chunks for cell in read[at]]
+    odd, sound = (list(dict.fromkeys(compress(cells, each))) for each in (marked, ~marked))
+    is_short = len(sound) != 1 and len(odd) <= _FEW
+    where = [f"{name}!={c}" for c in odd] if is_short else [f"{name}={c}" for c in sound]
+    readings = [
+        *[Reading("no, those runs broke: leave the rows out", {"where": where})] * bool(sound),
+        Reading("yes, as those of wrong answers are: count them", {"ignore": [name]}),
+    ]
+    readings += [
+        Reading(f"all but those with {shown(c)}", {"where": [f"{name}!={c}"], "ignore": [name]})
+        for c in (odd if 1 < len(odd) <= _FEW else ())
+    ]
+    return AmbiguousFileError(
+        f"{marked.sum():,} of {rows.count:,} rows have {listed(odd[:3])} under {shown(name)}, "
+        "and their scores may only stand in for runs that broke. Are they real?",
+        readings,
+    )
