@@ -137,7 +137,15 @@ def test_other_variants_and_the_unassigned_are_left_out_and_counted():
     roster = b"unit,variant\n1,A\n2,NA\n3,B\n4,\n"
     assert "`skip_others`" in refusal(roster, FINAL)
     events, warnings = read(roster, FINAL, skip_others=True)
-    assert ([event.unit for event in events], "2 (empty 2)" in warnings) == (["1", "3"], True)
+    assert ([event.unit for event in events], "('NA' 1, empty 1)" in warnings) == (["1", "3"], True)
+
+
+def test_the_unassigned_may_have_values_and_an_outcome_may_have_no_variant():
+    roster = b"unit,variant,bought\n1,A,1\n2,NA,1\n3,B,0\n"
+    assert "no variant are not counted: 1, such as '2'" in read(roster, FINAL)[1]
+    events, warnings = read(roster + b"4,NA,1\n4,B,NA\n5,,1\n", FINAL, skip_others=True)
+    assert [event.unit for event in events] == ["1", "3", "4", "4", "5"]
+    assert "1 ('NA' 1)" in warnings
 
 
 def test_column_options_name_the_fields_of_records():

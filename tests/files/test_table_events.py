@@ -99,7 +99,7 @@ def test_a_sorted_file_is_shuffled_the_same_way_each_time(column, name):
     assert result(rows).lines == list(range(2, 2002))
     rows.sort(key=lambda row: row[column])
     shuffled = result(rows)
-    assert f"sorted by '{name}'" in shuffled.warnings[0]
+    assert f"neighbouring rows are alike in '{name}'" in shuffled.warnings[0]
     assert sorted(shuffled.lines) == list(range(2, 2002))
     assert 200 < sum(line < 1002 for line in shuffled.lines[:500]) < 300
     assert result(rows[::-1]).events == shuffled.events

@@ -23,6 +23,8 @@ class Linkage:
         self._days: defaultdict[str, list[int]] = defaultdict(list)
         self._midnights: Counter[tuple[str, ...]] = Counter()
         """By the values that rows hold, how many more are at midnight than at another time."""
+        self._held: defaultdict[bool, set[str]] = defaultdict(set)
+        """The values that rows hold, by whether the rows have a variant."""
 
     def add(self, columns: EventColumns) -> None:
         self._units.update(map(str, compress(columns.units, (~columns.exposes).tobytes())))
@@ -30,6 +32,7 @@ class Linkage:
         excess[dated := columns.dated_outcomes] = 1
         for form, count in zip(columns.forms, np.bincount(columns.form, excess), strict=True):
             self._midnights[form.names] += int(count)
+            self._held[bool(form.variant)].update(form.names)
         for row in dated:
             unit = str(columns.units[row])
             if len(self._days) < _DAYS_KEPT and len(self._days[unit]) < 10:
@@ -62,6 +65,12 @@ class Linkage:
         pair = f"an outcome's unit is {shown(outcome)}, and an exposure's is {shown(exposed)}"
         if len(unmatched) < len(self._units):
             return [f"Some ids seem to be written in two ways: {pair}."] if twin else []
+        if not twin and self._held[False] <= self._held[True]:
+            return [
+                f"Units with values and no variant are not counted: {len(unmatched):,}, such as "
+                f"{shown(outcome)}. If they are outside the experiment, write NA for their variant "
+                "and set the option `skip_others`."
+            ]
         problem = f"No outcome matched an exposed unit: {pair}. Ids must be written the same way."
         if twin:
             raise InvalidInputError(problem)

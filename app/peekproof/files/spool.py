@@ -172,8 +172,8 @@ class Spool:
             )
         if (name := self.sortedness.sorted_by) and not (self.period or self.samples):
             warnings.append(
-                f"The file has no times and is sorted by {shown(name)}, which would mislead a "
-                "sequential test, so its units are taken in a fixed random order."
+                f"The file has no times, and neighbouring rows are alike in {shown(name)}. That "
+                "could mislead a sequential test, so its units are taken in a fixed random order."
             )
         return warnings
 

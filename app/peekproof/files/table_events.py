@@ -78,6 +78,12 @@ class TableEvents:
         layout, columns, unread = self._layout, self._columns(), joins.UnreadTimes()
         times = layout.unread_times if self._windowed and layout.may_be_a_join else []
         columns |= {at: self._tables.column(at, Cells()) for at in times}
+        exposed = None
+        if self._options.skip_others and "variant" in columns:
+            exposed, columns["written"] = (
+                self._exposed(),
+                columns["variant"]._replace(cells=Cells()),
+            )
         for lines, read in self._tables.read(columns, on_progress):
             size = len(lines)
             values = {name: read["value", name] for name in layout.feeds}
@@ -89,6 +95,14 @@ class TableEvents:
                 self._empty[name] += int(np.isnan(values[name]).sum())
             read.setdefault("unit", range(self._count + 1, self._count + size + 1))
             self._count += size
+            if exposed is not None:
+                # `NA` marks an outcome if its unit is exposed, and else a unit with no variant.
+                read["variant"] = [
+                    variant or (cell if cell and unit not in exposed else None)
+                    for variant, cell, unit in zip(
+                        read["variant"], read["written"], read["unit"], strict=True
+                    )
+                ]
             self._exposes = self._exposes or any(read.get("variant", ()))
             if self._unseen:
                 self._unseen -= set(map(plain, set(read["event"])))
@@ -112,6 +126,11 @@ class TableEvents:
         if times:
             unread.check(columns["time"].name)
         self._check_what_was_taken()
+
+    def _exposed(self) -> set[str]:
+        columns = {k: c for k, c in self._columns().items() if k in ("unit", "variant")}
+        chunks = (read for _, read in self._tables.read(columns))
+        return {unit for read in chunks for unit in compress(read.get("unit", ()), read["variant"])}
 
     def _check_what_was_taken(self) -> None:
         if self._count == self._skipped.total():
