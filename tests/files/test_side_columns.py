@@ -41,6 +41,8 @@ def titled(header):
         "pass@1",
         "nDCG@10",
         "rougeL",
+        "chrF++",
+        "yolov8n,yolov8s",
         "exactMatch",
         "judge_score",
         "prompt_level_strict_acc",
@@ -165,7 +167,7 @@ def without_the_broken(scores, **options):
         ("finish_reason", ["stop", "stop", "tool_calls"], [f"no {n}" for n in range(20)], 0),
         ("http", 200, [429, 500, 503], -1),
         ("success", True, False, 0),
-        ("parsed", 1, 0, 0.5),
+        ("valid", 1, 0, 0.5),
         ("judge_unreachable", False, True, 1),
         ("n_tokens", range(100, 280), 0, 0),
         ("response", [f"It is {n}." for n in range(180)], "", 0),
@@ -183,6 +185,16 @@ def test_rows_that_a_column_sets_apart_with_one_score_are_asked_about(name, soun
 
 def test_the_marks_may_begin_far_down_the_file():
     assert without_the_broken(broken("why", "", "boom", size=1000)).entries[0].n == 980
+
+
+def test_a_few_marks_are_enough_in_a_column_that_is_otherwise_empty():
+    assert without_the_broken(broken("warning", "", "slow", failed=3)).entries[0].n == 97
+    assert compare(broken("region", "eu", "us", failed=3), cluster="@row").entries[0].n == 100
+
+
+def test_runs_that_broke_for_every_model_are_asked_about_too():
+    scores = long(trouble=[""] * 4 + ["boom"] + [""] * 4 + ["boom"] + [""] * 50)
+    assert without_the_broken(scores).entries[0].n == 58
 
 
 def test_a_wide_file_may_mark_one_models_runs():

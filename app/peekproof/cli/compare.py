@@ -38,7 +38,7 @@ def compare(
         float | None, typer.Option(help="For other resampling: test size over training size.")
     ] = None,
     direction: Annotated[
-        Direction | None, typer.Option(help="Which way is good.", show_default="increase")
+        Direction | None, typer.Option(help="Which way is good.", show_default="increase, if plain")
     ] = None,
     mde: Annotated[
         float | None, typer.Option(help="The least gain that matters, in the scores' unit.")

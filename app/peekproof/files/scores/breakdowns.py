@@ -14,7 +14,10 @@ from peekproof.stats.arrays import Floats
 
 _Rows = NDArray[np.bool_]
 _FEW = 5
+_FULL_MARKS = {1, 5, 10, 100}
 _CHANCE = 0.05
+# A column that is otherwise empty or 0 was written to single rows out, so a few are enough.
+_CHANCE_OF_A_FLAG = 0.25
 
 
 def ask_about_breakdowns(rows: ScoreRows) -> None:
@@ -28,9 +31,8 @@ def ask_about_breakdowns(rows: ScoreRows) -> None:
 def _marked(rows: ScoreRows, at: int) -> Iterator[_Rows]:
     """Sets of rows that the column tells apart, and whose scores may be stand-ins."""
     name, glance, first = rows.layout.header[at], rows.layout.glances[at], rows.tables.sample[at]
-    is_numeric = len(glance.numbers) == len(glance.filled) > 0
-    if is_numeric and names.permits_higher(name) and not names.says_all_is_well(name):
-        return  # Another score of the same runs.
+    if len(glance.numbers) == len(glance.filled) > 0 and names.is_another_score(name):
+        return
     well = np.isin(rows.cells[at], [hash(c) for c in {"", *first} if names.says_all_is_well(c)])
     if names.logs_errors(name, first) and all(x.is_integer() for x in glance.numbers):
         if any(len(scores) for scores in _scores_in(rows, ~well)):
@@ -56,18 +58,13 @@ def _are_stand_ins(rows: ScoreRows, marked: _Rows, is_flag: bool) -> bool:
     held, chance = _scores_in(rows, marked), 1.0
     for scores, (_, values) in zip(held, rows.series.values(), strict=True):
         # Full marks on a kind of item only show that it is easy.
-        if (
-            len(scores)
-            and (scores == scores[0]).all()
-            and (is_flag or not _is_full(scores, values))
-        ):
+        easy = () if is_flag else {np.nanmax(values, initial=0)} & _FULL_MARKS
+        if len(scores) and (scores == scores[0]).all() and scores[0] not in easy:
             chance *= np.mean(values == scores[0]) ** (len(scores) - 1)
-    favours_none = all(np.array_equal(scores, held[0]) for scores in held)
-    return chance < _CHANCE / len(held) and not favours_none
-
-
-def _is_full(scores: Floats, values: Floats) -> bool:
-    return bool(scores[0] == np.nanmax(values) and scores[0] in (1, 5, 10, 100))
+    if is_flag:
+        return chance < _CHANCE_OF_A_FLAG
+    # A kind of item that every model fails favours none.
+    return chance < _CHANCE / len(held) and not all(np.array_equal(x, held[0]) for x in held)
 
 
 def _question(rows: ScoreRows, at: int, marked: _Rows) -> AmbiguousFileError:

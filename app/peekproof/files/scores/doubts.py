@@ -42,12 +42,11 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
 
 def _against_higher(rows: ScoreRows) -> Iterator[str]:
     layout, columns = rows.layout, [rows.layout.header[at] for at in rows.layout.values]
-    if not names.permits_higher(*columns):
+    is_named = layout.model is not None and not layout.having("metric")
+    if not (names.is_good(columns[0]) if is_named else names.permits_higher(*columns)):
         yield columns[0]
     if layout.model is None:
         yield from filter(names.sounds_lower, columns)
-    elif not (names.is_measure(columns[0]) or layout.having("metric")):
-        yield columns[0]  # Such as `mean`, of who knows what.
     elif layout.header[layout.model] == "variable" and not names.permits_higher(*rows.series):
         yield next(iter(rows.series))  # A melted frame's columns.
     texts = layout.tables.titles + [n for at in layout.having("dataset") for n in rows.codes[at].of]

@@ -43,7 +43,7 @@ _PART = re.compile(
 _MAKES = (
     "ensemble linear logistic logreg ridge lasso sv[mcr] [kc]?nn rnn lstm gru mlp rf forest trees? "
     "c4 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting bagging arima "
-    "prophet transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolo "
+    "prophet transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolov? "
     "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25 "
     "o[134] grok falcon olmo pythia whisper unet densenet convnext swin"
 )
@@ -87,7 +87,7 @@ _HIGHER_WORDS = (
     "pass passed success successes solved resolved win reward rating grade graded quality "
     "helpfulness relevance faithfulness revenue profit conversion converted purchase order click "
     "ctr retention retained signup sale throughput result choice include bought "
-    "purchased clicked kept mark ok right outcome verdict"
+    "purchased clicked kept mark ok right outcome verdict relevancy"
 )
 _HIGHER = _containing(_HIGHER_WORDS)
 # These say nothing against a higher score, in any company.
@@ -96,7 +96,7 @@ _NEUTRAL_WORDS = (
     "balanced norm normalized strict loose level rate percent pct point metric test val valid "
     "validation dev train cv eval judge rater human llm answer qa fact task user run seed prompt "
     "agent rag net boost checkpoint ckpt variant version group arm shot higher greater better up "
-    "increase max maximi[sz]e"
+    "increase max maximi[sz]e cot context cosine"
 )
 _KNOWN = re.compile(
     rf"({'|'.join(f'{_HIGHER_WORDS} {_NEUTRAL_WORDS}'.split())})s?\d*|{_MODEL_WORD.pattern}"
@@ -250,9 +250,21 @@ def _terms(name: str) -> set[str]:
 
 def permits_higher(*titles: str) -> bool:
     """Whether every word that the titles share is known to leave a higher score the better."""
-    if all(word(title).startswith("neg_") and names_an_error(title) for title in titles):
+    if all(
+        word(title).startswith(("neg_", "test_neg_")) and names_an_error(title) for title in titles
+    ):
         return True  # As scikit-learn turns an error into a score.
     return all(map(_KNOWN.fullmatch, set.intersection(*map(_terms, titles))))
+
+
+def is_good(name: str) -> bool:
+    """Whether it names a score of which more is better, as a bare `mean` does not."""
+    return permits_higher(name) and (any(map(_HIGHER.fullmatch, _terms(name))) or is_measure(name))
+
+
+def is_another_score(name: str) -> bool:
+    """`success` may rather say whether the run ended."""
+    return _is_made_of(_MODEL_WORD, name) or (is_good(name) and not says_all_is_well(name))
 
 
 def is_caption(name: str, cells: Collection[str]) -> bool:
