@@ -3,7 +3,7 @@
 import pytest
 from sqlalchemy import exc
 
-from peekproof.service import fan_out, ingestion
+from peekproof.service import fan_out, writer
 from peekproof.units.ledger import Ledger
 from tests.live import REVENUE, Live, counts
 
@@ -34,7 +34,7 @@ def test_values_for_many_experiments_get_one_receipt(api, key, monkeypatch, copi
 
 
 def test_a_file_in_parts_is_checked_whole_and_can_be_sent_again(api, monkeypatch):
-    monkeypatch.setattr(ingestion, "_EVENTS_AT_ONCE", 10)
+    monkeypatch.setattr(writer, "_EVENTS_AT_ONCE", 10)
     live, record = Live(api), Ledger.record
 
     def fail_in_the_last_part(ledger, keys, entries):
@@ -55,7 +55,7 @@ def test_a_file_in_parts_is_checked_whole_and_can_be_sent_again(api, monkeypatch
 
 
 def test_a_request_in_parts_gets_one_receipt(api, monkeypatch):
-    monkeypatch.setattr(ingestion, "_EVENTS_AT_ONCE", 3)
+    monkeypatch.setattr(writer, "_EVENTS_AT_ONCE", 3)
     live = Live(api)
     events = [{"unit": n % 9, "variant": "blue" if n == 7 else "green"} for n in range(11)]
     receipt = live.send(events, 422)

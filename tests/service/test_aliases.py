@@ -38,9 +38,12 @@ def link(rig, *pairs, among=()):
     """Each pair is a user and a visitor."""
     links = [Alias(*pair).link for pair in pairs]
     experiments = {each.experiment.id: each.experiment for each in among or [rig]}
-    while not (fates := linking.record(rig.recorder, links, experiments)):
+    while not (linked := linking.record(rig.recorder, links, experiments)).fates:
         pass
-    return fates
+    left = list(linked.unfinished)
+    while left:
+        left = linking.finish(rig.recorder, left, experiments)
+    return linked.fates
 
 
 def exposure(unit, variant="green", **time):
@@ -441,11 +444,11 @@ def test_a_process_knows_every_link_despite_clocks_erasures_and_restores(databas
 
 def test_requests_that_share_a_transaction_get_their_own_fates(database, monkeypatch):
     monkeypatch.setattr(linking, "_AT_ONCE", 4)
-    recorder = Rig.register(database, DAILY).recorder
+    rig = Rig.register(database, DAILY)
     requests = [[(f"u{n}", f"v{n}"), (f"u{n}", "tablet"), (n, n)] for n in range(5)]
 
     async def send():
-        linker = linking.Linker(recorder, writer := Writer(recorder))
+        linker = linking.Linker(rig.reader, rig.recorder, writer := Writer(rig.recorder))
         links = ([Alias(*pair).link for pair in pairs] for pairs in requests)
         first, *rest = (asyncio.create_task(linker.link(own, Subscriptions({}))) for own in links)
         await asyncio.sleep(0)

@@ -14,7 +14,6 @@ from peekproof.errors import MAX_FAULTS, Fault
 from peekproof.files.json_events import read_json_events
 from peekproof.service import metrics
 from peekproof.service.ingestion import Ingestion
-from peekproof.service.recorder import Job, events_job
 from peekproof.service.sharing import Sent, Shares
 from peekproof.service.subscriptions import Subscribers, Subscriptions
 from peekproof.timing import wall_clock
@@ -27,7 +26,7 @@ from peekproof.units.shared import SharedOutcome, event_of
 
 _AT_ONCE = 2000
 
-_Share = tuple[list[int], Batch, Job[list[Fate]]]
+_Share = tuple[list[int], Batch, Experiment]
 
 
 class SharedReceipt(Receipt, frozen=True):
@@ -74,16 +73,18 @@ class FanOut:
         """Commits what is addressed to experiments, and then the outcomes, a part at a time."""
         writer, unsent = ingestion.writer, chain(addressed, self._check_all())
         while shares := await ingestion.prepare(size, lambda: _next_shares(unsent)):
-            results = await asyncio.gather(*(writer.submit(job) for *_, job in shares))
+            results = await asyncio.gather(*(writer.record(e, batch) for _, batch, e in shares))
             for share, own in zip(shares, results, strict=True):
                 self._note(share, own)
             if sum(len(indexes) for indexes, *_ in shares) < _AT_ONCE:
                 break
-        for cut in writer.parts(len(self._outcomes), _AT_ONCE):
+        done: list[int] = []
+        for cut in writer.parts(len(self._outcomes), _AT_ONCE, done) if self._outcomes else ():
             part = self._outcomes[cut]
             report = await writer.submit(Shares([sent for _, sent in part], self._now))
             faults = [Fault(index=at, detail=reason) for at, reason in report.reasons.items()]
-            self._merge([index for index, _ in part], report.fates, faults)
+            done += (taken := [index for index, _ in part[: len(report.fates)]])
+            self._merge(taken, report.fates, faults)
             for key in report.full:
                 self.warn(f"{key}: {OVERFLOW} This experiment leaves out any more.")
         fates = [fate for fate in self._fates if fate is not None]
@@ -122,9 +123,9 @@ class FanOut:
                 self.reject(index, f"It cannot be kept as history. {reasons[at][0]}")
 
     def _note(self, share: _Share, fates: list[Fate]) -> None:
-        indexes, batch, job = share
+        indexes, batch, experiment = share
         fates, faults = in_order(batch, fates)
-        key = job.experiment.key
+        key = experiment.key
         named = [
             Fault(index=f["index"], detail=f"{key}: {f['detail']}") for f in faults[:MAX_FAULTS]
         ]
@@ -149,7 +150,7 @@ def _next_shares(addressed: Iterator[Addressed]) -> list[_Share]:
     for experiment, own in parts.items():
         own.sort(key=itemgetter(0))
         batch = experiment.intake.read((event for _, event in own), now)
-        shares.append(([index for index, _ in own], batch, events_job(experiment, batch)))
+        shares.append(([index for index, _ in own], batch, experiment))
     return shares
 
 
@@ -166,7 +167,7 @@ async def broadcast(
     unread = (name[:100] for name in names if (None, name) not in subscriptions.fed)
     for untold in map(subscriptions.untold, islice(unread, MAX_WARNINGS)):
         for experiment, misses in list(untold.items()):
-            await ingestion.record(experiment, Batch(near_misses=misses))
+            await ingestion.writer.record(experiment, Batch(near_misses=misses))
         untold.clear()
     return receipt
 

@@ -14,7 +14,6 @@ from peekproof.files.event_file import checked_file, too_many_rows
 from peekproof.files.json_request import JsonRequest
 from peekproof.files.opener import File
 from peekproof.service import metrics
-from peekproof.service.recorder import events_job
 from peekproof.service.writer import Writer
 from peekproof.timing import wall_clock
 from peekproof.units.intake import Batch
@@ -28,8 +27,6 @@ MAX_CSV_ROWS = 500_000
 _UNPACKED_BYTES = 64 * 2**20
 _SMALL_BODY = 8192
 _SECONDS_FOR_A_LULL = 0.1
-_EVENTS_AT_ONCE = 5000
-_VALUES_AT_ONCE = 25_000
 
 _unpack_part = msgpack.Decoder(tuple[list[bytes], list[Entry]]).decode
 
@@ -60,7 +57,7 @@ class Ingestion:
 
     async def send_json(self, experiment: Experiment, body: bytes) -> Receipt:
         request = await self.prepare(len(body), lambda: JsonRequest(experiment, body, wall_clock()))
-        return metrics.counted(request.receipt(await self.record(experiment, request.batch)))
+        return metrics.counted(request.receipt(await self.writer.record(experiment, request.batch)))
 
     async def send_csv(self, experiment: Experiment, body: bytes, columns: Columns) -> Receipt:
         experiment.registered.check_takes("events")
@@ -71,19 +68,8 @@ class Ingestion:
         misses = experiment.intake.near_misses(unread)
         for part in parts:
             keys, entries = _unpack_part(part)
-            fates += await self.record(experiment, Batch(keys, entries, near_misses=misses))
+            fates += await self.writer.record(experiment, Batch(keys, entries, near_misses=misses))
         return metrics.counted(receipt_of(*in_order(Batch(), fates), warnings))
-
-    async def record(self, experiment: Experiment, batch: Batch) -> list[Fate]:
-        """Commits a large batch in parts, in order, so that others can write in between."""
-        size = min(_EVENTS_AT_ONCE, _VALUES_AT_ONCE // len(experiment.layout.recipes))
-        if len(batch.keys) <= size:
-            return await self.writer.submit(events_job(experiment, batch))
-        fates: list[Fate] = []
-        for part in self.writer.parts(len(batch.keys), size):
-            own = batch.part(part.start, part.stop)
-            fates += await self.writer.submit(events_job(experiment, own))
-        return fates
 
 
 def _read_file(

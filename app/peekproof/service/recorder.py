@@ -40,7 +40,7 @@ from peekproof.units.commands import Archive, Command, Erase, Events, Heard
 from peekproof.units.history import is_current
 from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
-from peekproof.units.links import with_other_ids
+from peekproof.units.links import Persons, with_other_ids
 from peekproof.units.records import Fate, Head, Unit
 from peekproof.units.shared import history_sources
 
@@ -58,7 +58,7 @@ class Job(Generic[T]):
     """The units that `apply` needs loaded."""
     apply: Callable[[Ledger], T]
     batch: Batch | None = None
-    """The events, if recording them is all that `apply` does."""
+    """The events, if recording them is all that `apply` does. A turn may take only the first."""
     assigned: bool = False
     """Whether they are assignment's exposures, which may have waited since before an erasure."""
 
@@ -87,16 +87,22 @@ def _record_assigned(batch: Batch, ledger: Ledger, erased: Mapping[bytes, int]) 
     return [next(fates) if fate is None else fate for fate in barred]
 
 
-def _run(jobs: Sequence[Job[Any]], transaction: Transaction) -> Iterator[Any]:
+def _run(jobs: Sequence[Job[Any]], transaction: Transaction, persons: Persons) -> Iterator[Any]:
     assigned = [key for job in jobs if job.assigned for key in job.keys]
     erased = recent_erasures.times_of(transaction.connection, assigned) if assigned else {}
-    for job in jobs:
+    counts = transaction.portions([(job.experiment, job.batch) for job in jobs], persons)
+    for job, count in zip(jobs, counts, strict=True):
         if job.experiment not in transaction.ready:
             yield NOT_YET
-        elif job.batch and job.assigned:
-            yield _record_assigned(job.batch, transaction.works[job.experiment].ledger, erased)
+            continue
+        ledger = transaction.works[job.experiment].ledger
+        if job.batch is None:
+            yield job.apply(ledger)
+        elif job.size and not count:
+            yield []
         else:
-            yield job.apply(transaction.works[job.experiment].ledger)
+            batch = job.batch.part(0, count) if count < job.size else job.batch
+            yield _record_assigned(batch, ledger, erased) if job.assigned else batch.record(ledger)
 
 
 def has_logged_ids(experiment: Experiment, unit: Unit) -> bool:
@@ -182,7 +188,7 @@ class Recorder:
             if persons:
                 transaction.route_people(persons)
             reports = iter(sharing.reports if sharing else ())
-            done = _run(own, transaction)
+            done = _run(own, transaction, persons)
             results = [
                 next(reports, NOT_YET) if isinstance(job, Shares) else next(done) for job in jobs
             ]

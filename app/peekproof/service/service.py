@@ -60,7 +60,7 @@ class Service:
         self.recorder = Recorder(self.database)
         self.writer = Writer(self.recorder)
         self.ingestion = Ingestion(self.writer)
-        self.linker = Linker(self.recorder, self.writer)
+        self.linker = Linker(self.reader, self.recorder, self.writer)
         self.access = Access(self.database, self.writer, settings.admin_key)
         self.sessions = Sessions(self.database, self.writer, self.access)
         self.webhooks = Webhooks(self.database, self.writer)
@@ -83,7 +83,8 @@ class Service:
         timekeeper = Timekeeper(self.reader, self.recorder, self.writer, self.settings.outcome_days)
         courier = Courier(self.webhooks, self.settings.url)
         chores = [
-            asyncio.create_task(repeat(chore)) for chore in (*timekeeper.chores, courier.deliver)
+            asyncio.create_task(repeat(chore))
+            for chore in (*timekeeper.chores, courier.deliver, self.linker.resume)
         ]
         serving = (
             self.board.refresh,

@@ -14,6 +14,7 @@ from sqlalchemy import Connection
 
 from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import Work
+from peekproof.service.portions import portions
 from peekproof.service.subscriptions import Subscribers
 from peekproof.store import aliases, journal, memberships, outcomes
 from peekproof.store.bulk import Writes
@@ -78,7 +79,8 @@ class Shares:
 
 @dataclass(slots=True)
 class Report:
-    """What became of `Shares`: each one's gravest fate, and why any were rejected."""
+    """What became of the first of some `Shares`: each one's gravest fate, and why any were
+    rejected. The rest are to be sent again."""
 
     fates: list[Fate]
     reasons: dict[int, str] = field(default_factory=dict)
@@ -117,7 +119,10 @@ class Sharing:
         if memberships.catch_up(connection, readers, people):
             return
         self._units = memberships.units_of(connection, sorted(people))
-        self._families = outcomes.families(connection, sorted({s.family for s in everything}))
+        counts = portions([[self._reach(sent.person) for sent in job.sent] for job in jobs])
+        jobs = [Shares(j.sent[:count], j.checked_at) for j, count in zip(jobs, counts, strict=True)]
+        families = {sent.family for job in jobs for sent in job.sent}
+        self._families = outcomes.families(connection, sorted(families))
         self._rows: list[Row] = []
         self._latest: dict[tuple[Source, int], int] = {}
         self._hearers = defaultdict[Source, set[Subscribers]](set)
@@ -219,6 +224,12 @@ class Sharing:
             # A ledger also knows what came by its own route, or before an upgrade.
             report.fates.append(fate if unreached else _MILDEST)
         return report
+
+    def _reach(self, key: bytes) -> int:
+        """At most how many experiments an outcome goes to."""
+        if person := self._persons.get(key):
+            return sum(len(self._units.get(own, ())) for own in person)
+        return len(self._units.get(key, ()))
 
     def _units_for(self, key: bytes) -> dict[int, tuple[bytes, Unit]]:
         """In each experiment, the unit that stands for an id, with that unit's key."""

@@ -1,6 +1,6 @@
 """One transaction over some experiments: lock, load, let the ledgers work, save."""
 
-from collections.abc import Callable, Collection, Mapping
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from peekproof.engine.experiment import Experiment
 from peekproof.engine.work import MOST_BACKLOG, Work
 from peekproof.looks.results import History
 from peekproof.service.actor import signed
+from peekproof.service.portions import VALUES_A_TURN, portions, values_of
 from peekproof.service.sharing import EarlierOutcomes, people_of
 from peekproof.service.subscriptions import takes_loose_values
 from peekproof.store import controls, journal, outcomes
@@ -20,8 +21,10 @@ from peekproof.store.unit_rows import save_units
 from peekproof.store.units import UnitStore
 from peekproof.timing import Clock, from_micros
 from peekproof.units.effects import Effects
+from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
 from peekproof.units.links import Persons
+from peekproof.units.people import unit_for
 from peekproof.units.records import UNEXPOSED, Head
 from peekproof.verdicts.notices import Headline, notices_of
 from peekproof.verdicts.status import Status
@@ -78,6 +81,8 @@ class Transaction:
         self.connection = connection
         self.writes = Writes(connection)
         self._units, self._turn = units, turn
+        self._earlier: dict[Experiment, dict[bytes, int]] = {}
+        self._has_folded = False
         rows = journal.lock_heads(connection, [e.id for e in {*wanted, *numbered}])
         for experiment in {*wanted, *numbered}:
             row = rows.get(experiment.id)
@@ -108,14 +113,45 @@ class Transaction:
             for e in self.ready
             if self.rows[e].unindexed is not None and self.rows[e].head.state == "running"
         }
-        having = outcomes.having_any(
-            self.connection, sorted(set[bytes]().union(*strangers.values()))
-        )
+        everyone = sorted(set[bytes]().union(*strangers.values()))
+        stored = outcomes.counts(self.connection, everyone, VALUES_A_TURN + 1)
         for experiment, keys in strangers.items():
-            if own := keys & having:
+            if own := keys & stored.keys():
+                self._earlier[experiment] = {key: stored[key] for key in own}
                 self.works[experiment].ledger.earlier = EarlierOutcomes(
                     self.connection, experiment, own
                 )
+
+    def portions(
+        self, batches: Sequence[tuple[Experiment, Batch | None]], persons: Persons
+    ) -> list[int]:
+        """How many of each batch's events there is time for."""
+        loaded = (unit for work in self.works.values() for unit in work.ledger.units.values())
+        if not (self._turn and (self._earlier or any(unit.stored_apart for unit in loaded))):
+            return [len(batch.keys) if batch else 0 for _, batch in batches]
+        return portions(
+            [
+                list(self._weigh(e, batch, persons)) if batch and e in self.ready else []
+                for e, batch in batches
+            ]
+        )
+
+    def _weigh(self, experiment: Experiment, batch: Batch, persons: Persons) -> Iterator[int]:
+        """How many values each event may move, besides its own."""
+        units, earlier = self.works[experiment].ledger.units, self._earlier.get(experiment, {})
+        weighed: set[bytes] = set()
+        for key, entry in zip(batch.keys, batch.entries, strict=True):
+            person = persons.get(key, (key,))
+            if key in weighed:
+                yield 0
+            elif entry.variant != UNEXPOSED:
+                weighed.add(key)
+                yield values_of(person, earlier, units)
+            elif key in earlier and not unit_for(key, person, units):
+                weighed.add(key)
+                yield earlier[key]
+            else:
+                yield 0
 
     def route_people(self, persons: Persons) -> None:
         """Has the ledgers treat each person's ids as one unit."""
@@ -169,10 +205,11 @@ class Transaction:
             webhooks.announce(self.connection, notice)
 
     def _defers(self, experiment: Experiment) -> bool:
-        """In a turn, a wide experiment's looks are left to whoever gave it."""
-        if self._turn and is_wide(experiment):
+        """A turn takes the looks of one narrow experiment. It leaves others to whoever gave it."""
+        if self._turn and (self._has_folded or is_wide(experiment)):
             self._turn.overdue.add(experiment)
             return True
+        self._has_folded = True
         return False
 
 

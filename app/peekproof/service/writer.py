@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sized
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from contextvars import copy_context
@@ -16,13 +16,15 @@ from sqlalchemy import Connection
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import UnavailableError
 from peekproof.service import metrics
-from peekproof.service.recorder import NOT_YET, Job, Recorder
+from peekproof.service.recorder import NOT_YET, Job, Recorder, events_job
 from peekproof.service.right_of_way import RightOfWay
 from peekproof.service.sharing import Report, Shares
 from peekproof.service.transaction import Turn, is_wide
 from peekproof.service.waiting_room import WaitingRoom
 from peekproof.store.database import OUTAGES
 from peekproof.store.holds import HeldError, Holds, LockedError
+from peekproof.units.intake import Batch
+from peekproof.units.records import Fate
 
 P = ParamSpec("P")
 T = TypeVar("T")
@@ -30,6 +32,8 @@ T = TypeVar("T")
 logger = logging.getLogger("peekproof")
 
 _EVENTS_A_COMMIT = 20_000
+_EVENTS_AT_ONCE = 5000
+_VALUES_AT_ONCE = 25_000
 _LARGE_JOB = 1000
 _MOST_WAITING = 10_000
 _BULK_EVENTS = 100
@@ -54,6 +58,7 @@ class Writer:
         self._analysing: dict[Experiment, asyncio.Task[float]] = {}
         self._waiting: deque[_Waiting] = deque()
         self._draining: asyncio.Task[None] | None = None
+        self._committed = asyncio.Event()
         self._seconds_committing = 0.0
         self._crowd = 0
         """How many jobs there were at the end of the last commit, its own included."""
@@ -85,20 +90,44 @@ class Writer:
         """Whether a commit may be slow for the sake of others' large requests."""
         return self.parsing or self._events_in_hand >= _BULK_EVENTS
 
-    def parts(self, count: int, most: int) -> Iterator[slice]:
-        """Cuts a request of over `most` events, finely while exposures may come up behind it."""
-        end = 0
-        while (start := end) < count:
-            end += most // _FINER + 1 if count > most and self.right_of_way.in_use else most
-            yield slice(start, end)
+    async def record(
+        self, experiment: Experiment, batch: Batch, *, assigned: bool = False
+    ) -> list[Fate]:
+        """Commits a large or heavy batch in parts, in order, so that others write in between."""
+        count, most = len(batch.keys), _VALUES_AT_ONCE // len(experiment.layout.recipes)
+        fates: list[Fate] = []
+        for cut in self.parts(count, min(most, _EVENTS_AT_ONCE), fates):
+            part = batch.part(cut.start, cut.stop) if cut.start or cut.stop < count else batch
+            fates += (own := await self.submit(events_job(experiment, part, assigned=assigned)))
+            if len(own) < len(part.keys):
+                await self.give_way()
+        return fates
+
+    async def give_way(self) -> None:
+        """Between turns of heavy work, so that what came during one does not wait for two."""
+        if self._draining and not self._draining.done():
+            await self._committed.wait()
+
+    def parts(self, count: int, most: int, done: Sized) -> Iterator[slice]:
+        """Cuts a request of over `most` events, finely while exposures may come up behind it.
+
+        A transaction may take only the start of a part, so the caller adds what it took to `done`.
+        """
+        size = most
+        while True:
+            if count > most and self.right_of_way.in_use:
+                size = min(size, most // _FINER + 1)
+            yield slice(start := len(done), start + size)
+            if len(done) == count:
+                return
+            # All of a part is looked up, so offer little more than is being taken.
+            size = min(most, 2 * (len(done) - start) or size // 2 + 1)
 
     def analyse(self, experiment: Experiment) -> asyncio.Future[float]:
         """Brings its snapshot up to date. Gives the seconds of processor time that this took."""
-        if not is_wide(experiment):
-            return asyncio.create_task(self._analyse(experiment))
-        if experiment not in self._analysing:
-            self._analysing[experiment] = asyncio.create_task(self._analyse_aside(experiment))
-        return asyncio.shield(self._analysing[experiment])
+        if is_wide(experiment):
+            return self._aside(experiment)
+        return asyncio.create_task(self._analyse(experiment))
 
     async def rest(self, seconds: float, most: float) -> None:
         """For background work. It lasts longer the more of that time goes on commits of events."""
@@ -158,6 +187,11 @@ class Writer:
         if self._draining is None or self._draining.done():
             self._draining = asyncio.create_task(self._drain())
 
+    def _aside(self, experiment: Experiment) -> asyncio.Future[float]:
+        if experiment not in self._analysing:
+            self._analysing[experiment] = asyncio.create_task(self._analyse_aside(experiment))
+        return asyncio.shield(self._analysing[experiment])
+
     async def _analyse(self, experiment: Experiment) -> float:
         return (await self.attempt(_timed, self._recorder.analyse, experiment))[0]
 
@@ -184,6 +218,8 @@ class Writer:
                 group.append(self._waiting.popleft())
                 events += group[-1][0].size
             await self._commit(group)
+            self._committed.set()
+            self._committed.clear()
             self._events_in_hand -= events
             self._crowd = len(group) + len(self._waiting)
             if not self._waiting:
@@ -222,7 +258,7 @@ class Writer:
             metrics.commit_seconds.observe(seconds := time.monotonic() - start)
             self._seconds_committing += seconds
             metrics.committed_requests.inc(sum(result is not NOT_YET for result in results))
-            looks = {experiment: self.analyse(experiment) for experiment in turn.overdue}
+            looks = {experiment: self._aside(experiment) for experiment in turn.overdue}
             for (job, future), result in zip(group, results, strict=True):
                 if result is NOT_YET:
                     self._enqueue(job, future)

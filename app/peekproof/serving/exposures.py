@@ -12,7 +12,7 @@ from typing import Literal
 from peekproof.engine.experiment import Experiment
 from peekproof.errors import UnavailableError
 from peekproof.service import metrics
-from peekproof.service.recorder import Recorder, events_job
+from peekproof.service.recorder import Recorder
 from peekproof.service.writer import Writer
 from peekproof.serving.board import SPREAD_SECONDS, Board
 from peekproof.serving.roll_call import RollCall
@@ -152,8 +152,8 @@ class Exposures:
             if flag := self._board.flags.get(key):
                 events = (self._waiting[place].event for place in places)
                 batch = flag.experiment.intake.read(events, wall_clock())
-                job = events_job(flag.experiment, batch, assigned=True)
-                fates = in_order(batch, await self._writer.submit(job))[0]
+                recorded = await self._writer.record(flag.experiment, batch, assigned=True)
+                fates = in_order(batch, recorded)[0]
         except (UnavailableError, *OUTAGES):
             return False
         except Exception:

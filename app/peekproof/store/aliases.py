@@ -1,12 +1,12 @@
 """The links between ids."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from typing import Any
 
-from sqlalchemy import Connection, delete, func, select
+from sqlalchemy import Connection, delete, func, select, tuple_
 
 from peekproof.store import bulk, driver
-from peekproof.store.tables import aliases
+from peekproof.store.tables import aliases, unjoined
 from peekproof.units.links import LinkTimes, Person
 
 _KEY_BYTES = 16
@@ -91,7 +91,30 @@ def erase(connection: Connection, person: Person) -> bool:
     """Does nothing, and returns False, if the person has gained an id since they were read."""
     if whole := set(ids_of(connection, person[0])).issubset(person):
         connection.execute(delete(aliases).where(aliases.c.id.in_(person)))
+        connection.execute(delete(unjoined).where(unjoined.c.person.in_(person)))
     return whole
+
+
+def note_unjoined(connection: Connection, rows: Iterable[tuple[bytes, int]]) -> None:
+    """Each is a person's id and an experiment, which may be noted already."""
+    rows = set(rows)
+    writes = bulk.Writes(connection)
+    writes.insert(unjoined, sorted(rows - set(unjoined_of(connection, (key for key, _ in rows)))))
+    writes.send()
+
+
+def unjoined_of(connection: Connection, keys: Iterable[bytes]) -> list[tuple[bytes, int]]:
+    sought = sorted(set(keys))
+    rows = bulk.select_by_key(connection, "experiment", "unjoined WHERE person = {key}", sought)
+    return [(sought[at], experiment) for at, experiment in rows]
+
+
+def unjoined_people(connection: Connection) -> list[bytes]:
+    return list(connection.scalars(select(unjoined.c.person).distinct()))
+
+
+def note_joined(connection: Connection, rows: Collection[tuple[bytes, int]]) -> None:
+    connection.execute(delete(unjoined).where(tuple_(*unjoined.c).in_(rows)))
 
 
 def _column(connection: Connection, name: str, keys: Iterable[bytes]) -> dict[bytes, Any]:

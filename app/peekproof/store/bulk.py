@@ -63,8 +63,10 @@ class Writes:
             driver.run(self._connection, statement, parameters)
 
 
-def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> Sequence[Any]:
-    """Runs `query`, in which `{among}` stands for "is one of the numbers"."""
+def select_among(
+    connection: Connection, query: str, numbers: Sequence[int], *before: int
+) -> Sequence[Any]:
+    """Runs `query`, in which `{among}` stands for "is one of the numbers", and follows any `?`."""
     if not numbers:
         return []
     listed = ",".join(map(str, numbers))
@@ -72,7 +74,7 @@ def select_among(connection: Connection, query: str, numbers: Sequence[int]) -> 
         among, parameter = "IN (SELECT value FROM json_each(?))", f"[{listed}]"
     else:
         among, parameter = f"= ANY({_NUMBERS})", f"{{{listed}}}"
-    return driver.run(connection, query.format(among=among), (parameter,))
+    return driver.run(connection, query.format(among=among), (*before, parameter))
 
 
 def select_by_key(
@@ -86,19 +88,20 @@ def select_by_key(
     if not keys:
         return []
     listed, joined = msgspec.json.encode(numbers or [0] * len(keys)).decode(), b"".join(keys)
-    uses = source.count("{key}")
+    in_columns, in_source = [joined] * columns.count("{key}"), [joined] * source.count("{key}")
     if connection.dialect.name == "sqlite":
-        source = source.format(key="substr(?, sought.key * 16 + 1, 16)", number="sought.value")
+        key = "substr(?, sought.key * 16 + 1, 16)"
         query = f"SELECT sought.key, {columns} FROM json_each(?) AS sought CROSS JOIN {source}"
+        parameters = *in_columns, listed, *in_source
     else:
-        source = source.format(key="substr(?, sought.n::int * 16 - 15, 16)", number="sought.value")
+        key = "substr(?, sought.n::int * 16 - 15, 16)"
         # The offset keeps the planner from scanning a table whose size it does not know yet.
         query = (
             f"SELECT sought.n - 1, found.* FROM unnest({_NUMBERS}) WITH ORDINALITY "
             f"AS sought(value, n), LATERAL (SELECT {columns} FROM {source} OFFSET 0) AS found"
         )
-        listed = f"{{{listed[1:-1]}}}"
-    return driver.run(connection, query, (listed, *[joined] * uses))
+        parameters = f"{{{listed[1:-1]}}}", *in_columns, *in_source
+    return driver.run(connection, query.format(key=key, number="sought.value"), parameters)
 
 
 def _cells(table: Table, columns: _CellsByColumn) -> list[Any]:

@@ -10,12 +10,15 @@ from secrets import randbits
 from typing import Any
 
 from msgspec import Struct
-from sqlalchemy import Connection, select, update
+from sqlalchemy import Connection
 
-from peekproof.store import codec, journal
+from peekproof.store import bulk, codec, journal
 from peekproof.store.tables import log
 from peekproof.units.commands import Command, Events
 from peekproof.units.records import EVENT_IDS
+
+_ENTRIES_AT_ONCE = 100
+_SOME = "SELECT seq, at, command FROM log WHERE experiment = ? AND seq {among}"
 
 
 class _Opening(Struct, array_like=True):
@@ -47,11 +50,14 @@ class Mentions:
     def replace_ids(self, connection: Connection) -> None:
         self.search(connection)
         new_ids = defaultdict[int, int](lambda: randbits(63))
-        for seq in self.seqs:
-            row = log.c.experiment == self.experiment, log.c.seq == seq
-            if blob := connection.scalar(select(log.c.command).where(*row)):
+        for start in range(0, len(self.seqs), _ENTRIES_AT_ONCE):
+            seqs, rows = self.seqs[start : start + _ENTRIES_AT_ONCE], []
+            for seq, at, blob in bulk.select_among(connection, _SOME, seqs, self.experiment):
                 events: Events = codec.unpack(blob, Command)
                 for unit, entry in zip(events.units, events.entries, strict=True):
                     if unit == self.unit and entry.id is not None:
                         entry.id = new_ids[entry.id % EVENT_IDS]
-                connection.execute(update(log).where(*row).values(command=codec.pack(events)))
+                rows.append((self.experiment, seq, at, codec.pack(events)))
+            writes = bulk.Writes(connection)
+            writes.insert(log, rows, replace=True)
+            writes.send()

@@ -64,9 +64,12 @@ def families(
     return found
 
 
-def having_any(connection: Connection, people: Sequence[bytes]) -> set[bytes]:
-    source = "(SELECT 1) AS one WHERE EXISTS (SELECT 1 FROM outcomes WHERE person = {key})"
-    return {people[at] for at, _ in bulk.select_by_key(connection, "1", source, people)}
+def counts(connection: Connection, people: Sequence[bytes], most: int) -> dict[bytes, int]:
+    """Of those who have any. It stops counting at `most`."""
+    own = "SELECT 1 FROM outcomes WHERE person = {key}"
+    count = f"(SELECT count(*) FROM ({own} LIMIT {most:d}) AS own)"
+    rows = bulk.select_by_key(connection, count, f"(SELECT 1) AS one WHERE EXISTS ({own})", people)
+    return {people[at]: found for at, found in rows}
 
 
 def of_people(connection: Connection, people: Sequence[bytes]) -> Iterator[Row]:

@@ -156,6 +156,15 @@ aliases = Table(
     sqlite_with_rowid=False,
 )
 
+# A person whose link is stored, and an experiment that has still to make them one unit.
+unjoined = Table(
+    "unjoined",
+    metadata,
+    Column("person", LargeBinary, primary_key=True),
+    Column("experiment", Integer, primary_key=True),
+    sqlite_with_rowid=False,
+)
+
 # When an id with these bytes in its hash was last erased, for a day.
 erasures = Table(
     "erasures",

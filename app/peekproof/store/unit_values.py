@@ -7,8 +7,7 @@ from typing import cast
 from msgspec import msgpack
 from sqlalchemy import Connection, bindparam, select
 
-from peekproof.store import driver
-from peekproof.store.bulk import Writes
+from peekproof.store.bulk import Writes, select_among
 from peekproof.store.tables import first_unit_id, unit_values
 from peekproof.units.records import Unit
 
@@ -21,7 +20,7 @@ _SHIFT = 2**63
 
 _Value = tuple[int, int, float]
 _ALL = select(unit_values.c.key, unit_values.c.value).where(unit_values.c.unit == bindparam("unit"))
-_ONE = "SELECT value FROM unit_values WHERE unit = ? AND key = ?"
+_SOME = "SELECT key, value FROM unit_values WHERE unit = ? AND key {among}"
 
 _decode_unit = msgpack.Decoder(Unit).decode
 _decode_row = msgpack.Decoder(tuple[int, _Value]).decode
@@ -34,7 +33,17 @@ class _StoredValues(MutableMapping[int, _Value]):
         self.added: dict[int, _Value] = {}
         self._connection, self._unit, self._count = connection, unit, count
         self._all: dict[int, _Value] | None = None
+        self._some: dict[int, _Value | None] = {}
         self._lookups = 0
+
+    def read_ahead(self, keys: Iterable[int]) -> None:
+        """Looks up many in one query."""
+        sought = {key - _SHIFT for key in keys if key not in self._some}
+        if sought and self._all is None:
+            self._lookups += 1
+            self._some.update((key + _SHIFT, None) for key in sought)
+            for key, blob in select_among(self._connection, _SOME, sorted(sought), self._unit):
+                self._some[key + _SHIFT] = _decode_row(blob)[1]
 
     def __len__(self) -> int:
         return self._count + len(self.added)
@@ -42,12 +51,13 @@ class _StoredValues(MutableMapping[int, _Value]):
     def __getitem__(self, key: int) -> _Value:
         if key in self.added:
             return self.added[key]
-        self._lookups += 1
-        if self._all is not None or self._lookups > _MOST_LOOKUPS:
-            return self._stored()[key]
-        for (blob,) in driver.run(self._connection, _ONE, (self._unit, key - _SHIFT)):
-            return _decode_row(blob)[1]
-        raise KeyError(key)
+        if key not in self._some:
+            if self._all is not None or self._lookups >= _MOST_LOOKUPS:
+                return self._stored()[key]
+            self.read_ahead([key])
+        if (value := self._some[key]) is None:
+            raise KeyError(key)
+        return value
 
     def __setitem__(self, key: int, value: _Value) -> None:
         self.added[key] = value

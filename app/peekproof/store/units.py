@@ -11,7 +11,7 @@ from sqlalchemy import Column, ColumnElement, Connection, delete, func, select, 
 
 from peekproof.store import bulk, journal, prefixes
 from peekproof.store.directory import Directory
-from peekproof.store.tables import first_unit_id, memberships, unit_values, units
+from peekproof.store.tables import first_unit_id, memberships, unit_values, units, unjoined
 from peekproof.store.unit_values import read_unit
 from peekproof.units.commands import Deadline
 from peekproof.units.ledger import Ledger
@@ -155,6 +155,7 @@ class UnitsInDatabase:
         mine = units.c.id.between(base, end - 1)
         first = self.connection.scalar(select(func.min(units.c.id)).where(mine))
         prefixes.drop(self.connection, self.experiment)
+        self.connection.execute(delete(unjoined).where(unjoined.c.experiment == self.experiment))
         if first is not None:
             self._delete(lambda id: id.between(first, min(first + _PAGE, end) - 1))
         return first is not None

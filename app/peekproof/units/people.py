@@ -100,7 +100,7 @@ class People:
         known = [person for person in persons if self._start(person)]
         for person in known:
             self._unite(person)
-        self._gather(known)
+        self._gather(known, moved=False)
 
     def _start(self, person: Person) -> list[tuple[bytes, int]]:
         """The person's exposed units, with their times."""
@@ -186,13 +186,16 @@ class People:
             )
         return min(exposed, key=lambda key: exposed[key].number)
 
-    def _gather(self, persons: Iterable[Person]) -> None:
-        """Hands each unit its person's other outcomes. The ledger tells repeats apart."""
+    def _gather(self, persons: Iterable[Person], *, moved: bool = True) -> None:
+        """Hands each unit its person's other outcomes. The ledger tells repeats apart.
+
+        Unless its exposure has `moved`, a unit has the shared outcomes of its own id already.
+        """
         homes = {
             key: home
             for person in persons
             for key in person
-            if (home := unit_for(key, person, self._units))
+            if (home := unit_for(key, person, self._units)) and (moved or key != home)
         }
         found = [
             (key, entry)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
+from typing import Protocol, cast
 
 from peekproof.design.alarm import sketch_stride
 from peekproof.design.metric_types import Workings
@@ -19,6 +20,12 @@ _OUT, _IN = -1, 1
 _KEY_BITS = 2**64 - 1
 
 
+class ValuesApart(Protocol):
+    """`Unit.timed`, where a database keeps the values outside the unit's row."""
+
+    def read_ahead(self, keys: Iterable[int]) -> None: ...
+
+
 class WindowedLedger(IndependentLedger):
     """No unit is ever closed. Its value so far, at the end of each stage, is in its cohort's sums.
 
@@ -32,6 +39,7 @@ class WindowedLedger(IndependentLedger):
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         self._workings: Workings = defaultdict(dict)
         self._moving = False
+        self._any_stored_apart = any(unit.stored_apart for unit in units.values())
         self._looked_to = 0
         self._first_followed = 0
         """The first `turn` whose unit is in the sums."""
@@ -40,10 +48,20 @@ class WindowedLedger(IndependentLedger):
 
     def record_as_named(self, keys: Sequence[bytes], entries: Iterable[Entry]) -> list[Fate]:
         self._looked_to = max(self.head.horizons.values(), default=0)
+        if self._any_stored_apart:
+            self._read_ahead(keys, entries := list(entries))
         fates = super().record_as_named(keys, entries)
         for metric in self._tallies:
             self._return_tallies(metric, self.effects.steps - 1)
         return fates
+
+    def _read_ahead(self, keys: Sequence[bytes], entries: Sequence[Entry]) -> None:
+        sought = defaultdict[bytes, list[int]](list)
+        for key, entry in zip(keys, entries, strict=True):
+            if key in self.units and self.units[key].stored_apart:
+                sought[key] += (self._key(entry, *value) for value in entry.values.items())
+        for key, own in sought.items():
+            cast("ValuesApart", self.units[key].timed).read_ahead(own)
 
     def take_out(self, unit: Unit) -> None:
         self._place(unit, _OUT)
