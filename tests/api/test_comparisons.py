@@ -1,12 +1,13 @@
 import asyncio
 import json
+import weakref
 from threading import BoundedSemaphore, Event
 
 import numpy as np
 import pytest
 
 from peekproof.api import comparisons
-from peekproof.api.score_lists import split_scores
+from peekproof.api.score_lists import read_scores, split_scores
 from peekproof.errors import InvalidInputError, UnavailableError
 
 TESTS = {
@@ -75,6 +76,16 @@ def test_a_full_queue_refuses_while_the_loop_runs_on_and_then_recovers(monkeypat
     assert asyncio.run(scenario()) == (True, "served")
 
 
+@pytest.mark.parametrize("small", [True, False])
+def test_what_a_comparison_leaves_in_cycles_is_freed_before_the_next(small):
+    def work():
+        cycle = [scores := np.zeros(3)]
+        cycle.append(cycle)
+        return weakref.ref(scores)
+
+    assert asyncio.run(comparisons.run_bounded(work, small=small))() is None
+
+
 @pytest.mark.parametrize("indent", [None, 1])
 def test_scores_read_as_arrays_are_those_that_json_gives(indent):
     rng = np.random.default_rng(3)
@@ -82,7 +93,8 @@ def test_scores_read_as_arrays_are_those_that_json_gives(indent):
     given = {name: rng.normal(size=size).tolist() for name, size in sizes.items()}
     given["mixed"] = [True, False, None, float("nan"), 7]
     body = {"control": "[2]", "scores": given | {"quoted": ["1"]}}
-    document, arrays = split_scores(json.dumps(body, indent=indent).encode())
+    document, texts = split_scores(json.dumps(body, indent=indent).encode())
+    arrays = {name: read_scores(name, text) for name, text in texts.items()}
     assert document == body | {"scores": {name: [] for name in given} | {"quoted": ["1"]}}
     np.testing.assert_equal(arrays, {name: np.array(given[name], float) for name in given})
 
@@ -90,4 +102,4 @@ def test_scores_read_as_arrays_are_those_that_json_gives(indent):
 @pytest.mark.parametrize("text", [b"1,", b",", b"1,,2", b"1 2", b"one", b"9" * 400])
 def test_a_malformed_list_of_scores_is_refused(text):
     with pytest.raises(InvalidInputError, match="scores of 'a'"):
-        split_scores(b'{"scores": {"a": [%b]}}' % text)
+        read_scores("a", text)

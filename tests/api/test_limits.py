@@ -5,9 +5,11 @@ import json
 import resource
 import socket
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
 from pathlib import Path
 
+import numpy as np
 import pytest
 
 from peekproof.api.bodies import MAX_BODY, MIB
@@ -127,9 +129,24 @@ def scores(each):
 
 
 def test_the_most_scores_are_served_and_more_are_refused(capped):
-    served = capped.api.post("/v1/comparisons", content=scores(5_000_000))
+    served = capped.api.post("/v1/comparisons", content=scores(1_000_000))
     assert served.json()["difference"]["estimate"] == 0.5
-    assert capped.api.post("/v1/comparisons", content=scores(8_000_000)).status_code == 413
+    for each in (1_000_002, 8_000_000):
+        refused = capped.api.post("/v1/comparisons", content=scores(each))
+        assert refused.status_code == 413
+        assert "2,000,000 scores at most" in refused.text
+
+
+def test_the_dearest_comparisons_fit_in_memory_though_they_come_together(capped):
+    def ranked(entries, rows):
+        random = np.random.default_rng(0)
+        given = {f"m{n}": random.integers(100_000, size=rows).tolist() for n in range(entries)}
+        body = {"design": "paired", "control": "m0", "rows": "datasets", "scores": given}
+        return capped.api.post("/v1/comparisons", json=body, timeout=300).status_code
+
+    with ThreadPoolExecutor() as pool:
+        statuses = pool.map(ranked, (10, 10, 3, 3, 3), (44_500, 44_000, *[666_000] * 3))
+        assert list(statuses) == [413, 200, 200, 200, 200]
 
 
 def test_a_segment_batch_of_scalars_is_refused(capped):

@@ -1,39 +1,43 @@
 """Comparing finished results."""
 
 import asyncio
+import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from math import comb
 from threading import BoundedSemaphore
 from typing import Annotated, Any
 
+import numpy as np
 from fastapi import APIRouter, Body, Depends, Request
 from fastapi.openapi.models import Example
 
 from peekproof.api.auth import can_read
-from peekproof.api.bodies import MAX_BODY, MIB
+from peekproof.api.bodies import KIB, MAX_BODY
 from peekproof.api.routing import JsonRoute
-from peekproof.api.score_lists import split_scores
+from peekproof.api.score_lists import MOST_SCORES, read_scores, split_scores
 from peekproof.comparison.compare import compare
 from peekproof.comparison.reply import Comparison
 from peekproof.comparison.request import ComparisonRequest
-from peekproof.errors import UnavailableError
+from peekproof.errors import TooLargeError, UnavailableError
 
 
 class _ScoresRoute(JsonRoute):
     max_bytes, max_values = MAX_BODY, None
 
     def parse(self, request: Request, body: bytes) -> Any:
-        document, request.state.arrays = split_scores(body)
+        document, request.state.scores = split_scores(body)
         return document
 
 
 router = APIRouter(route_class=_ScoresRoute, tags=["Comparisons"], dependencies=[Depends(can_read)])
 
 # Comparisons have threads of their own, so that they can never use up those of other requests.
-# Large ones share one, as each may take hundreds of megabytes.
+# Large ones share one, so that their memory never adds up. It grows with the pairs of entries, so
+# even a small body can take a hundred megabytes.
 _small_threads = ThreadPoolExecutor(2, thread_name_prefix="comparison")
 _large_thread = ThreadPoolExecutor(1, thread_name_prefix="large-comparison")
-_LARGE_BODY = MIB
+_LARGE_BODY = 64 * KIB
 _places = BoundedSemaphore(64)
 
 
@@ -83,13 +87,32 @@ EXAMPLES = {
 }
 
 
-async def run_bounded(work: Callable[[], Comparison], body_size: int = 0) -> Comparison:
+async def run_bounded(work: Callable[[], Comparison], *, small: bool = False) -> Comparison:
     """Runs a comparison off the event loop, or refuses it when too many are waiting."""
     if not _places.acquire(blocking=False):
         raise UnavailableError("Too many comparisons are waiting. Send this one again shortly.")
-    future = (_large_thread if body_size > _LARGE_BODY else _small_threads).submit(work)
+
+    def work_and_free() -> Comparison:
+        try:
+            return work()
+        finally:
+            # SciPy's root finder leaves arrays in cycles, and the server seldom collects those.
+            gc.collect(0 if small else 2)
+
+    future = (_small_threads if small else _large_thread).submit(work_and_free)
     future.add_done_callback(lambda _: _places.release())
     return await asyncio.wrap_future(future)
+
+
+def _check_ranking(asked: ComparisonRequest, rows: int) -> None:
+    """Wilcoxon's test keeps each pair's ranks, so its memory goes by the pairs."""
+    test = "friedman" if asked.test == "auto" and asked.rows == "datasets" else asked.test
+    ranked = test in ("wilcoxon", "friedman") and asked.post_hoc != "nemenyi"
+    if ranked and rows * comb(len(asked.names), 2) > MOST_SCORES:
+        raise TooLargeError(
+            f"The server ranks {MOST_SCORES:,} rows at most, over all pairs of entries. Compare "
+            "fewer entries, set `post_hoc` to `nemenyi`, or run `peekproof compare` on a file."
+        )
 
 
 @router.post("/v1/comparisons", summary="Compare finished results")
@@ -98,5 +121,12 @@ async def create_comparison(
     asked: Annotated[ComparisonRequest, Body(openapi_examples=EXAMPLES)],
 ) -> Comparison:
     """Is the new model really better? Stores nothing, and is valid for one look only."""
-    arrays = (asked.scores or {}) | request.state.arrays
-    return await run_bounded(lambda: compare(asked, arrays), len(await request.body()))
+
+    def work() -> Comparison:
+        # Only now: while they wait, bodies take no more than their budget allows for.
+        arrays = {name: np.array(own, float) for name, own in (asked.scores or {}).items()}
+        arrays |= {name: read_scores(name, text) for name, text in request.state.scores.items()}
+        _check_ranking(asked, max(map(len, arrays.values()), default=0))
+        return compare(asked, arrays)
+
+    return await run_bounded(work, small=len(await request.body()) <= _LARGE_BODY)

@@ -8,17 +8,19 @@ from pydantic_core import from_json
 
 from peekproof.api.bodies import MAX_VALUES, MIB, count_values
 from peekproof.api.routing import parse_json
-from peekproof.comparison.request import check_score_count
 from peekproof.errors import InvalidInputError, TooLargeError
 from peekproof.stats.arrays import Floats
+
+MOST_SCORES = 2_000_000
+"""A million pairs. Tests take many times their scores' memory, and a server has other work."""
 
 # Text is matched too, so that no bracket inside it is taken for a list's.
 _TEXT_OR_FLAT_LIST = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\[([^][{}"]*+)\]', re.DOTALL)
 _SOME_SCORES = re.compile(rb"(?!\Z)(.{1,100000}+[^,]*+),?", re.DOTALL)
 
 
-def split_scores(body: bytes) -> tuple[Any, dict[str, Floats]]:
-    """The parsed body with its lists of scores left empty, and those lists by entry."""
+def split_scores(body: bytes) -> tuple[Any, dict[str, bytes]]:
+    """The parsed body with its lists of scores left empty, and the text of those by entry."""
     lists: list[bytes] = []
 
     def lift(match: re.Match[bytes]) -> bytes:
@@ -33,22 +35,27 @@ def split_scores(body: bytes) -> tuple[Any, dict[str, Floats]]:
             f"Apart from lists of plain numbers, the body may hold {MAX_VALUES:,} fields in 1 MiB."
         )
     count_values(rest)
-    check_score_count(sum(text.count(b",") + 1 for text in lists))
-    document, arrays = parse_json(rest), {}
+    # With room for a `range`.
+    if sum(text.count(b",") + 1 for text in lists) > MOST_SCORES + 2:
+        raise TooLargeError(
+            f"The server compares {MOST_SCORES:,} scores at most. Send right and wrong answers as "
+            "`counts` or `only_correct`, or run `peekproof compare` on a file."
+        )
+    document, texts = parse_json(rest), {}
     if isinstance(document, dict) and isinstance(scores := document.get("scores"), dict):
         for name, given in scores.items():
             match given:
                 case [int(position)]:
-                    scores[name], arrays[name] = [], _array(name, lists[position])
+                    scores[name], texts[name] = [], lists[position]
     for name in ("range", "clusters") if isinstance(document, dict) else ():
         match document.get(name):
             case [int(position)]:
                 count_values(lists[position])
                 document[name] = parse_json(b"[%b]" % lists[position])
-    return document, arrays
+    return document, texts
 
 
-def _array(name: str, text: bytes) -> Floats:
+def read_scores(name: str, text: bytes) -> Floats:
     try:
         parts = [
             np.array(from_json(b"[%b]" % some[1]), float) for some in _SOME_SCORES.finditer(text)
