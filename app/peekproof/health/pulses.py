@@ -131,7 +131,8 @@ class Pulses(Struct, array_like=True):
 
     def add(self, beats: list[int]) -> None:
         known, counts = np.frombuffer(self.cells, np.int64).reshape(2, -1)
-        cells, counts = np.append(known, beats), np.append(counts, np.ones(len(beats), np.int64))
+        new, times = np.unique(np.fromiter(beats, np.int64, len(beats)), return_counts=True)
+        cells, counts = np.append(known, new), np.append(counts, times)
         while True:
             hour, place = np.divmod(cells, Beat.HOUR)
             cells = (hour - hour % self.hours) * Beat.HOUR + place

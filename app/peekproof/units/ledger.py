@@ -91,7 +91,8 @@ class Ledger:
         """Each key is a unit of its own."""
         if self.earlier and (earlier := self.earlier(keys, entries := list(entries)))[0]:
             self.record_as_named(*earlier)
-        head, units, effects, apply = self.head, self.units, self.effects, self._apply
+        head, units, effects = self.head, self.units, self.effects
+        apply, again = self._apply, self._apply_again
         running, size, enrolled = head.state == "running", head.units, len(self._enrolments)
         numbers, logged, fates = self.numbers, self.entries, []
         steered, past = bool(head.served or head.overridden), self.layout.history
@@ -112,7 +113,7 @@ class Ledger:
                 self.reject(1, OVERFLOW)
                 fates.append(_REJECTED)
                 continue
-            changed, conflict = apply(unit, entry)
+            changed, conflict = (apply if unit.variant == UNEXPOSED else again)(unit, entry)
             if changed:
                 if not head.duration_passed:
                     self.start(entry.time, entry.variant != UNEXPOSED)
@@ -231,6 +232,10 @@ class Ledger:
     def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
         """Returns whether the event changed anything, and whether it contradicts an earlier one."""
         raise NotImplementedError
+
+    def _apply_again(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
+        """The same, for a unit that has been exposed."""
+        return self._apply(unit, entry)
 
     def _overflows(self, unit: Unit, entry: Entry) -> bool:
         """Whether the event brings a windowed value for which the unit has no room."""

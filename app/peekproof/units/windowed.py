@@ -38,7 +38,8 @@ class WindowedLedger(IndependentLedger):
         # By unit and metric. Without them a unit's every event would add up all of its values.
         self._totals: defaultdict[int, dict[int, list[float]]] = defaultdict(dict)
         self._workings: Workings = defaultdict(dict)
-        self._moving = False
+        self._moving = True
+        """False only while an event is applied to a unit that stays in the sums."""
         self._any_stored_apart = any(unit.stored_apart for unit in units.values())
         self._looked_to = 0
         self._first_followed = 0
@@ -66,14 +67,13 @@ class WindowedLedger(IndependentLedger):
     def take_out(self, unit: Unit) -> None:
         self._place(unit, _OUT)
 
-    def _apply(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
-        self._moving = moving = unit.variant == UNEXPOSED
-        if not moving and self._moves(unit, entry):
-            self._moving = moving = True
+    def _apply_again(self, unit: Unit, entry: Entry) -> tuple[bool, bool]:
+        if moves := self._moves(unit, entry):
             self._place(unit, _OUT)
-        # Here super() would add a twentieth to an event's cost.
-        result = IndependentLedger._apply(self, unit, entry)
-        if moving and unit.variant != UNEXPOSED:
+        self._moving = moves
+        result = self._apply(unit, entry)
+        self._moving = True
+        if moves:
             self._place(unit, _IN)
         return result
 
@@ -105,6 +105,7 @@ class WindowedLedger(IndependentLedger):
                 history.gather(self.layout, unit)
             for position in echoes(self.layout, unit) if len(unit.timed) > 1 else ():
                 self.count(Count.ECHOED.of(position), unit.variant)
+        self._place(unit, _IN)
 
     def _expose_again(self, unit: Unit, entry: Entry) -> bool:
         """The earliest time stands."""
