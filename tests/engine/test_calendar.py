@@ -215,6 +215,41 @@ def test_looks_wait_for_a_variant_whose_values_are_hours_behind(register, arriva
     )
 
 
+def _green_behind(hours, lost=lambda hour, unit: False):
+    """A day on which the traffic grows, from a worker for green that is so far behind."""
+    events = [(24 * (hour / 24) ** 0.5, event) for hour, event in shop(1, 150, lambda *_: 0)]
+    timed = [(h, e | {"time": at(hours=h)}, e["variant"] == "green") for h, e in events]
+    kept = [(h + hours * green, e) for h, e, green in timed if not (green and lost(h, e["unit"]))]
+    return sorted(kept, key=lambda pair: pair[0])
+
+
+@pytest.mark.parametrize(("grace", "verdict"), [("PT6H", "continue"), ("PT1H", "invalid")])
+def test_a_variant_may_be_silent_for_the_grace(register, grace, verdict):
+    events = [(hour, e) for hour, e in shop(1, 100, gain) if e.get("variant") == "control"]
+    assert list(live(register(DAILY, grace=grace), events, 4, step=1))[-1]["verdict"] == verdict
+
+
+def test_a_steady_lag_only_warns(register):
+    statuses = list(live(register(DAILY, grace="PT6H"), _green_behind(3), 24, step=1))
+    assert {status["verdict"] for status in statuses} == {"continue"}
+    assert "may be only lag" in statuses[-1]["health"][0]["detail"]
+
+
+@pytest.mark.parametrize(
+    ("behind", "lost"),
+    [
+        (0, lambda _, unit: unit % 3 == 0),
+        (3, lambda _, unit: unit % 2 == 0),
+        (0, lambda hour, _: hour > 20),
+        (1, lambda hour, _: hour > 14),
+    ],
+    ids=["a third", "half, and late", "all from the evening", "late, then all"],
+)
+def test_a_lag_does_not_excuse_a_loss(register, behind, lost):
+    statuses = list(live(register(DAILY), _green_behind(behind, lost), 24, step=1))
+    assert statuses[-1]["verdict"] == "invalid"
+
+
 def test_a_dead_variant_is_waited_for_only_a_few_hours(register):
     events = shop(2, 20, lambda green, _: 0 if green else 0.4)
     assert list(live(register(DAILY), events, 38, step=1))[-1]["verdict"] == "worse"

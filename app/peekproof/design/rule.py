@@ -178,6 +178,11 @@ class Rule(Versioned, frozen=True, kw_only=True):
         return self.version >= 4
 
     @property
+    def excuses_steady_lag(self) -> bool:
+        """Whether a variant that is steadily behind, or silent within the `grace`, only warns."""
+        return self.version >= 4
+
+    @property
     def drops_withdrawn(self) -> bool:
         """Whether an experiment can be `futile` while a withdrawn treatment has no verdict."""
         return self.version >= 4

@@ -66,7 +66,9 @@ def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
 
 
 def lagging(symptom: Symptom) -> Symptom:
-    cause = "The variants arrive in lumps, so this may be only lag. Looks wait until it is over."
+    cause = (
+        "The variants do not arrive in step, so this may be only lag. Looks wait until it is over."
+    )
     return _softened(symptom, cause)
 
 

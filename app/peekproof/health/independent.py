@@ -119,7 +119,7 @@ class IndependentHealth(EventHealth):
             shares = shares_left(self._now(compared), shares)
         test = shares, self._rule.health.alpha, delay
         if any(map(fails, symptoms)) and not periods.is_off(*test):
-            landed = self._read([self._landed(tally, head.last_event_at or 0)], context)
+            landed = self._read([self._landed(tally, head)], context)
             symptoms = [
                 lagging(now)
                 if fails(now)
@@ -133,13 +133,17 @@ class IndependentHealth(EventHealth):
             swings = too_late_to_matter(swings)
         return [*symptoms, swings]
 
-    def _landed(self, tally: Tally, now: int) -> Tally:
-        """The counts, were the lumps that may be on their way to even them out."""
-        shares, lumps = self._registration.shares, {} if self.state.complete else self.state.lumps
-        coming = {counter: own.on_the_way(shares, now) for counter, own in lumps.items()}
+    def _landed(self, tally: Tally, head: Head) -> Tally:
+        """The counts, were the events that may be on their way to even them out."""
+        if self.state.complete:
+            return tally
+        shares, patient = self._registration.shares, self._rule.excuses_steady_lag
+        now, grace = head.last_event_at or 0, self._layout.grace * patient
+        coming = {c: own.on_the_way(shares, now, grace) for c, own in self.state.lumps.items()}
+        late = self.state.periods.on_the_way(shares, head.started_at or 0) * patient
         exposed = np.array(self.count(Count.EXPOSED))
         even = np.rint((exposed / shares).max() * np.array(shares)).astype(np.int64)
-        added = np.minimum(even - exposed, coming.pop(Count.EXPOSED, 0))
+        added = np.minimum(even - exposed, coming.pop(Count.EXPOSED, 0) + late)
         return (
             tally
             | {Count.EXPOSED: (exposed + added).tolist()}

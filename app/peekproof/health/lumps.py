@@ -18,7 +18,7 @@ NO_VARIANT = -1
 _UNLIKELY = log(1e-9)
 # Several workers may each hold a lump.
 _LUMPS_ON_THE_WAY = 4
-# A run that goes on for longer is no lump: the other variants are missing.
+# A run that outlasts both this and the `grace` is no lump: the other variants are missing.
 _LONGEST_LUMP = HOUR
 
 
@@ -53,9 +53,9 @@ class Lumps(Struct, array_like=True):
         self.behind, self.newest = int(behind[-1]), int(newest[-1])
         self.began_at = int(at[starts[-1]]) if len(starts) else self.began_at
 
-    def on_the_way(self, shares: list[float], now: int) -> int:
+    def on_the_way(self, shares: list[float], now: int, grace: int) -> int:
         """How many of a variant's units may yet come, that others' lumps have passed."""
-        young = now - self.began_at <= _LONGEST_LUMP
+        young = now - self.began_at <= max(_LONGEST_LUMP, grace)
         lumpy = young and self.length * log([*shares, 1][self.variant]) < _UNLIKELY
         longest = max(self.longest, self.length * lumpy)
         return round(_LUMPS_ON_THE_WAY * longest * max(shares) / min(shares))
