@@ -4,7 +4,6 @@ import asyncio
 import gc
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from math import comb
 from threading import BoundedSemaphore
 from typing import Annotated, Any
 
@@ -15,11 +14,11 @@ from fastapi.openapi.models import Example
 from peekproof.api.auth import can_read
 from peekproof.api.bodies import KIB, MAX_BODY
 from peekproof.api.routing import JsonRoute
-from peekproof.api.score_lists import MOST_SCORES, read_scores, split_scores
+from peekproof.api.score_lists import read_scores, split_scores
 from peekproof.comparison.compare import compare
 from peekproof.comparison.reply import Comparison
 from peekproof.comparison.request import ComparisonRequest
-from peekproof.errors import TooLargeError, UnavailableError
+from peekproof.errors import UnavailableError
 
 
 class _ScoresRoute(JsonRoute):
@@ -104,17 +103,6 @@ async def run_bounded(work: Callable[[], Comparison], *, small: bool = False) ->
     return await asyncio.wrap_future(future)
 
 
-def _check_ranking(asked: ComparisonRequest, rows: int) -> None:
-    """Wilcoxon's test keeps each pair's ranks, so its memory goes by the pairs."""
-    test = "friedman" if asked.test == "auto" and asked.rows == "datasets" else asked.test
-    ranked = test in ("wilcoxon", "friedman") and asked.post_hoc != "nemenyi"
-    if ranked and rows * comb(len(asked.names), 2) > MOST_SCORES:
-        raise TooLargeError(
-            f"The server ranks {MOST_SCORES:,} rows at most, over all pairs of entries. Compare "
-            "fewer entries, set `post_hoc` to `nemenyi`, or run `peekproof compare` on a file."
-        )
-
-
 @router.post("/v1/comparisons", summary="Compare finished results")
 async def create_comparison(
     request: Request,
@@ -126,7 +114,6 @@ async def create_comparison(
         # Only now: while they wait, bodies take no more than their budget allows for.
         arrays = {name: np.array(own, float) for name, own in (asked.scores or {}).items()}
         arrays |= {name: read_scores(name, text) for name, text in request.state.scores.items()}
-        _check_ranking(asked, max(map(len, arrays.values()), default=0))
         return compare(asked, arrays)
 
     return await run_bounded(work, small=len(await request.body()) <= _LARGE_BODY)

@@ -8,11 +8,9 @@ from pydantic_core import from_json
 
 from peekproof.api.bodies import MAX_VALUES, MIB, count_values
 from peekproof.api.routing import parse_json
+from peekproof.comparison.request import check_score_count
 from peekproof.errors import InvalidInputError, TooLargeError
 from peekproof.stats.arrays import Floats
-
-MOST_SCORES = 2_000_000
-"""A million pairs. Tests take many times their scores' memory, and a server has other work."""
 
 # Text is matched too, so that no bracket inside it is taken for a list's.
 _TEXT_OR_FLAT_LIST = re.compile(rb'"(?:[^"\\]++|\\.)*+"?|\[([^][{}"]*+)\]', re.DOTALL)
@@ -35,12 +33,7 @@ def split_scores(body: bytes) -> tuple[Any, dict[str, bytes]]:
             f"Apart from lists of plain numbers, the body may hold {MAX_VALUES:,} fields in 1 MiB."
         )
     count_values(rest)
-    # With room for a `range`.
-    if sum(text.count(b",") + 1 for text in lists) > MOST_SCORES + 2:
-        raise TooLargeError(
-            f"The server compares {MOST_SCORES:,} scores at most. Send right and wrong answers as "
-            "`counts` or `only_correct`, or run `peekproof compare` on a file."
-        )
+    check_score_count(sum(text.count(b",") + 1 for text in lists))
     document, texts = parse_json(rest), {}
     if isinstance(document, dict) and isinstance(scores := document.get("scores"), dict):
         for name, given in scores.items():
