@@ -46,6 +46,11 @@ def rounded(rng: Generator, n: int) -> Floats:
     return (latency(rng, n) / 40).round()
 
 
+def narrow(rng: Generator, n: int) -> Floats:
+    """A benchmark's run times. About half of them are in the median's bucket."""
+    return rng.normal(1007, 7.7, n)
+
+
 def split_tie(rng: Generator, n: int) -> Floats:
     """Just 5% time out, so chance puts the p95 at the timeout or far below it."""
     return np.where(rng.random(n) < 0.05, 5000, np.minimum(latency(rng, n).round(-2), 400))
@@ -147,6 +152,7 @@ CELLS = [
     null("p99-pareto-90-10", pareto, 10_000, P95 | {"quantile": 0.99}, **UNEVEN),
     null("rounded", rounded),
     null("split-tie", split_tie),
+    null("narrow", narrow, 5000, P95 | {"quantile": 0.5}),
     cell("quantile/timeouts", 3000, P95, singly(timeouts)),
     cell("quantile/unlike-shapes-90-10", 6000, P95, singly(same_p95), **UNEVEN),
     cell("quantile/clusters", 2000, DAILY, Visits()),
@@ -157,6 +163,12 @@ CELLS = [
         3000,
         P95 | {"margin": {"absolute": 150}},
         singly(None, means(latency, shift=150)),
+    ),
+    cell(
+        "quantile/narrow-difference",
+        5000,
+        P95 | {"margin": {"absolute": 4}},
+        singly(None, means(narrow, shift=4)),
     ),
     cell("quantile/lift-clusters", 2000, DAILY | {"margin": {"relative": 0.5}}, Visits(scale=1.5)),
     cell("quantile/power", None, P95 | _BY_SD, _QUICKER),

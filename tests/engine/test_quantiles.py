@@ -13,7 +13,7 @@ from peekproof.errors import InvalidInputError
 from peekproof.looks import cap
 from peekproof.units.commands import Settle
 from tests.engine.test_calendar import backfill, live
-from tests.live import REVENUE, Live, at, plan, units
+from tests.live import PURCHASE, REVENUE, Live, at, plan, rate, units, with_values
 
 P95 = {"key": "ms", "type": "quantile", "quantile": 0.95, "window": "none", "direction": "decrease"}
 DAILY = P95 | {"window": "P1D"}
@@ -190,6 +190,58 @@ def test_a_whale_among_few_buyers_is_not_the_cap(window):
     test.send(event | {"time": at(hours=n / 4)} for n, event in enumerate(events))
     test.settle()
     assert (test.status.results[0].cap, test.status.pipeline.capped) == (95, {"revenue": 1})
+
+
+def _late_buyers(window, trials):
+    """Green's orders are twice as large. Only some test orders come in the plan's first third."""
+    rng, events = np.random.default_rng(0), []
+    for n in range(900):
+        spent = 1 if n < trials else (n > 300) * rng.lognormal(3, 0.3) * (1 + n % 2)
+        event = {"unit": n, "variant": ("control", "green")[n % 2], "id": 1}
+        events.append(event | {"values": {"revenue": spent}, "time": at(hours=n / 4)})
+    metric = REVENUE | {"window": window, "cap": {"quantile": 0.99}}
+    test = peekproof.Experiment(plan(metric, sample_size=900))
+    test.send(events)
+    test.settle()
+    return test.status, next(check for check in test.status.health if check.check == "outliers")
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
+@pytest.mark.parametrize("trials", [0, 1, 5])
+def test_a_cap_waits_for_real_buyers(window, trials):
+    status, outliers = _late_buyers(window, trials)
+    assert 35 < status.results[0].cap < 90
+    assert (status.verdict, outliers.state) == ("better", "pass")
+
+
+@pytest.mark.parametrize("window", ["none", "P1D"])
+def test_a_cap_that_many_test_orders_fixed_is_named(window):
+    status, outliers = _late_buyers(window, 30)
+    assert status.results[0].cap < 20
+    assert outliers.state == "warn"
+    assert "clips over a third" in outliers.detail
+
+
+def _guarded(quantile, margin, control, green):
+    """The status of a clear win, with a guardrail on these values."""
+    guardrail = P95 | {"role": "guardrail", "quantile": quantile, "margin": margin}
+    test = peekproof.Experiment(plan(PURCHASE, guardrail, sample_size=2000))
+    events = units(control=rate(0.1, 1000), green=rate(0.2, 1000))
+    test.send(with_values(events, "ms", control=control, green=green))
+    return test.status
+
+
+@pytest.mark.parametrize(("medians", "margin"), [((1002, 1008), 2), ((1009.5, 1010.5), 5)])
+def test_an_effect_finer_than_a_bucket_is_not_decided(medians, margin):
+    arms = np.random.default_rng(0).normal(medians, 1, (1000, 2)).T.tolist()
+    result = _guarded(0.5, {"absolute": margin}, *arms).results[1]
+    assert result.decision is None
+    assert result.difference.lower < medians[1] - medians[0] < result.difference.upper
+
+
+def test_a_guardrail_that_is_zero_in_both_variants_voids_nothing():
+    status = _guarded(0.75, {"relative": 0.05}, rate(0.1, 1000), rate(0.1, 1000))
+    assert (status.winner, status.results[1].verdict) == ("green", "safe")
 
 
 def test_later_and_larger_values_do_not_raise_a_backfills_cap(register, monkeypatch):

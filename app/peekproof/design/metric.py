@@ -69,9 +69,10 @@ class QuantileCap(Strict):
     quantile: Annotated[float, Field(ge=0.9, le=0.9999)]
     """Of their values that are not 0."""
 
-    # It is fixed once so many values lie above it, or this share of the planned sample is in.
+    # It is fixed once so many values lie above it, or this share of the plan is in with so many.
     ABOVE: ClassVar[int] = 20
     OF_THE_PLAN: ClassVar[float] = 0.25
+    FEWEST: ClassVar[int] = 20
 
 
 class Track(Strict):

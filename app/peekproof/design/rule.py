@@ -173,6 +173,21 @@ class Rule(Versioned, frozen=True, kw_only=True):
         return self.version >= 4
 
     @property
+    def doubts_buckets(self) -> bool:
+        """Whether a quantile's interval allows for where in its bucket the values lie."""
+        return self.version >= 4
+
+    @property
+    def accepts_ties(self) -> bool:
+        """Whether `safe` stands with an estimate just at the margin, as when all three are 0."""
+        return self.version >= 4
+
+    @property
+    def waits_for_buyers(self) -> bool:
+        """Whether a cap by quantile needs values, and not only units, before the plan is full."""
+        return self.version >= 4
+
+    @property
     def doubts_silence(self) -> bool:
         """Whether the final look, and any good verdict, wait for a value that has never come."""
         return self.version >= 4

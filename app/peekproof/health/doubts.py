@@ -17,6 +17,14 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
         "interval is wide and its estimate may be far off. If they are bots or errors, register "
         "again with a `cap` or, for a quantile, send only a few of each unit's values.",
     )
+    if overcapped := [doubt for doubt in doubts if doubt.overcapped]:
+        yield warning(
+            "outliers",
+            True,
+            f"The cap of {_metrics(overcapped)} clips over a third of its values, so the result "
+            "says little of their size. The first values, which fixed it, were unlike the rest. "
+            "Register again with a number as the `cap`.",
+        )
     if unbalanced := [doubt for doubt in doubts if doubt.unbalanced]:
         yield warning(
             "covariates",

@@ -24,6 +24,8 @@ _MOST_WAITING = 200_000
 # With one, only the largest values wait: this many times the share that will be clipped. The rest
 # are let in after each so many changes.
 _SPARE, _CHANGES = 4, 4096
+# A cap is meant to clip a tenth of the values at most, and seldom does over this share by chance.
+_MOST_CLIPPED = 1 / 3
 
 
 class Cap:
@@ -41,9 +43,16 @@ class Cap:
     def fixed(self) -> bool:
         return self.state.value is not None
 
+    @property
+    def is_too_low(self) -> bool:
+        """As when the first values were test orders."""
+        valued = self.state.valued
+        return valued >= QuantileCap.FEWEST and self.state.capped > _MOST_CLIPPED * valued
+
     def applied(self, feed: Feed, position: int) -> Feed:
         """The feed as the metric's series must see it."""
         rows, outcomes = feed.outcomes[position], list(feed.outcomes)
+        self._note_values(rows)
         outcomes[position] = self._clipped(rows if self.fixed else self._admitted(rows, feed))
         return replace(feed, outcomes=outcomes)
 
@@ -56,6 +65,10 @@ class Cap:
         result.difference = result.lift = result.so_far = result.variance_removed = None
         for arm in (result.control, result.treatment):
             arm.mean = arm.variance = arm.observed = None
+
+    def _note_values(self, rows: Outcomes) -> None:
+        if len(rows.step) and self._rule.waits_for_buyers:
+            self.state.valued += int(rows.sign[rows.values[:, self._final] != 0].sum())
 
     def _admitted(self, rows: Outcomes, feed: Feed) -> Outcomes:
         waiting = joined([self._waiting(-1), rows])
@@ -73,12 +86,16 @@ class Cap:
 
     def _suffice(self, units: Floats | Ints, values: Floats | Ints) -> Bools:
         above, most = values * (1 - self._share), QuantileCap.OF_THE_PLAN * self._rule.sample_size
-        return (above + 1e-9 >= QuantileCap.ABOVE) | (units >= most)
+        sampled = units >= most
+        if self._rule.waits_for_buyers:
+            sampled &= (values >= QuantileCap.FEWEST) | (units >= self._rule.sample_size)
+        return (above + 1e-9 >= QuantileCap.ABOVE) | sampled
 
     def _fix(self, values: Floats, weights: Floats | Bools) -> None:
         """Among a few values the quantile is the largest, which may be the very one to clip."""
         state = self.state
-        value = _quantile(values, weights, self._share, above=int(weights.sum() > 1))
+        above = int(self._rule.waits_for_buyers or weights.sum() > 1)
+        value = _quantile(values, weights, self._share, above)
         # A cap of 0 or less would erase every positive value.
         state.value = max(value, state.floor) if value > 0 else inf
         state.waiting = state.keys = state.counts = b""
@@ -111,6 +128,7 @@ class WindowedCap(Cap):
 
     def applied(self, feed: Feed, position: int) -> Feed:
         rows, looks = feed.changes.get(position, NO_OUTCOMES), feed.looks.get(position)
+        self._note_values(rows)
         if not self.fixed:
             self._count(feed.exposures, np.zeros(len(feed.exposures.step)))
             self.state.last = int(feed.exposures.time.max(initial=self.state.last))

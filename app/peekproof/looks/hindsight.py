@@ -47,6 +47,8 @@ class Doubt(NamedTuple):
     """Its covariates are set aside, because they differ between the variants."""
     suspect: bool = False
     """Its alarm waits for values that may be on their way."""
+    overcapped: bool = False
+    """Its cap by quantile clips a great many of its values."""
     outweighed: bool = False
     """Only the allowance for an unseen failure keeps it from a verdict."""
 
@@ -79,8 +81,9 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: floa
     gap = difference - claim.threshold.difference(float(now.means[0][0]))
     one_look = -ndtri(claim.boundary.alpha / claim.boundary.sides)
     turned_in = _latest_turn(contrast, claim, before_rollout(contrast, samples))
+    tied = not gap and ruling.verdict == "safe" and contrast.rule.accepts_ties
     return doubt._replace(
-        contradicted=claim.side * gap <= 0
+        contradicted=(claim.side * gap <= 0 and not tied)
         or turned_in > 0
         or _has_turned(ruling, claim, now, units),
         turned_in=turned_in,

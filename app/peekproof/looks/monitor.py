@@ -322,7 +322,8 @@ class Monitor:
         }
         return [
             doubt_of(*_read(contrast, samples, frozen), series.units, self._valued(at))._replace(
-                suspect=(series.metric.key, contrast.variant) in suspects
+                suspect=(series.metric.key, contrast.variant) in suspects,
+                overcapped=at in self._caps and self._caps[at].is_too_low,
             )
             for at, series in enumerate([] if self.blind else self._series)
             for contrast, samples in series.contrasts()

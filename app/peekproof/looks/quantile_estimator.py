@@ -70,6 +70,7 @@ class QuantileEstimator(CohortEstimator):
     ) -> None:
         super().__init__(registration, metric, rule, calendar)
         self.sums_a_cell, self.most_cohorts = _SUMS_A_SKETCH, _MOST_COHORTS
+        self._doubts_buckets = rule.doubts_buckets
 
     def table(self, stored: StoredCohorts, levels: list[int], most: int) -> CohortTable:
         assert self.metric.quantile
@@ -105,6 +106,6 @@ class QuantileEstimator(CohortEstimator):
                 sketch.distribution(table.sample(group, variant), own)
                 for variant, own in zip((0, treatment + 1), weight[:, *place].T, strict=True)
             ]
-            summary = summaries(arms, units[place].tolist(), table.share)
+            summary = summaries(arms, units[place].tolist(), table.share, self._doubts_buckets)
             figures[len(Figure) :, *place], figures[Figure.CARRIERS, *place] = summary, summary[1]
         return (np.zeros((0, *units.shape[-2:])),) * 2

@@ -124,6 +124,8 @@ class CapState(Struct, array_like=True):
     horizon: int = _LONG_AGO
     since: int = _LONG_AGO
     """The time from which there are looks."""
+    valued: int = 0
+    """The units whose value is not 0, with a window or without."""
 
 
 class AlarmWait(Struct, array_like=True, frozen=True):

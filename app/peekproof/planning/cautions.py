@@ -16,6 +16,8 @@ _FEW_EVENTS = 10
 _SLACK = 0.005
 # In standard errors, about.
 _DETECTABLE = 3
+# Values with an sd under this share of their size fill only a few of a sketch's buckets.
+_NARROW = 0.02
 
 
 def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | None) -> list[str]:
@@ -119,6 +121,11 @@ def _on_a_quantile(metric: Metric, share: float, units: float) -> Iterator[str]:
         yield (
             f"{metric.key!r} is planned as if each unit had one log-normal value. A slow minority, "
             "ties or units with no value can need far more units: give its `quantile_sd`."
+        )
+    if metric.sd and metric.sd < _NARROW * abs(metric.baseline or 0):
+        yield (
+            f"{metric.key!r} varies so little that its quantile may be known only to 1%, however "
+            "many units come. To find a smaller effect, take a constant off every value."
         )
     if metric.window == "none" and (beyond := units * min(share, 1 - share)) < _FEW_EVENTS:
         yield (

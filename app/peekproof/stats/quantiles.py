@@ -36,9 +36,11 @@ _BUSY = 10
 SUMMARY_SIZE = 2 + len(_Z)
 
 
-def summaries(arms: Sequence[Distribution], units: Sequence[float], share: float) -> Floats:
+def summaries(
+    arms: Sequence[Distribution], units: Sequence[float], share: float, doubts_buckets: bool = True
+) -> Floats:
     """A column for each arm: its units, those that carry its values, and its quantile's bound at
-    each z.
+    each z. `doubts_buckets` is the rule's.
 
     An arm that has missed a few slow, busy units has both a low quantile and a small variance. So
     none is taken to tell more for each unit than all of them do together.
@@ -51,7 +53,7 @@ def summaries(arms: Sequence[Distribution], units: Sequence[float], share: float
         column[:2] = n, arm.carriers
         if worth:
             root = _Z / np.sqrt(min(worth, pooled * n) if arm.clustered else worth)
-            bounds = arm.quantiles(np.interp(root, roots, shares))
+            bounds = arm.bounds(np.interp(root, roots, shares), np.sign(_Z) * doubts_buckets)
             column[2:] = np.where((roots[0] < root) & (root < roots[-1]), bounds, _Z * _ENDLESS)
     return table
 

@@ -3,7 +3,7 @@
 As in DDSketch (Masson, Rim and Lee 2019), the buckets are fixed, so counts can be merged and taken
 back, and their number is bounded. Here the edges are round decimals, and each is a bucket of its
 own. So zeros, whole numbers up to 200 and round timeouts stay exact, and stay ties. Other values
-are taken to lie evenly between their two edges, unless they are heaped there.
+are taken to lie evenly between their two edges, as far as the buckets beside them bear that out.
 """
 
 from bisect import bisect_left
@@ -21,6 +21,8 @@ _DECADES = 50
 BUCKET_BITS, _COHORT_BITS = 18, 24
 # A tally is one unit's values: for each of its buckets in order, bucket × this + count.
 TALLIED = 2**24
+# Chance makes a bucket's count differ from its neighbour's by up to so many standard errors.
+_CHANCE_Z = 2
 
 
 @cache
@@ -143,6 +145,25 @@ class Distribution:
         before, after = np.where(ends, self.through[ends - 1], 0)
         heaped = 2 * (self.through[at] - below) > after - before
         return np.asarray(low + np.where(heaped, 0.5, part.round(9)) * (high - low))
+
+    def bounds(self, shares: Floats, sides: Floats) -> Floats:
+        """The most (1) or the least (-1) that those quantiles may be.
+
+        What a bucket holds beyond its emptier neighbour's density may lie anywhere in it: all at
+        one edge, if the values spread over less than a few buckets.
+        """
+        estimates, at = self.quantiles(shares), self._reaching(shares)
+        near = self.buckets[at] + np.array([[0], [-2], [2]])
+        ends = self.buckets.searchsorted([near, near + 1])
+        before, after = np.append(0, self.through)[ends]
+        low, high = (edges().take((near + end) // 2, mode="clip") for end in (0, 1))
+        held, widths = after - before, np.maximum(high - low, 1e-300)
+        beside = (held[1:] * widths[0] / widths[1:]).min(axis=0)
+        chance = _CHANCE_Z * np.sqrt(np.diff(self.squared[0], prepend=0)[at])
+        even = np.minimum(beside + chance, held[0])
+        passed = shares * self.through[-1] - before[0] - (sides < 0) * (held[0] - even)
+        furthest = low[0] + (passed / even).clip(0, 1).round(9) * (high[0] - low[0])
+        return np.where(sides * (furthest - estimates) > 0, furthest, estimates)
 
     @property
     def clustered(self) -> bool:
