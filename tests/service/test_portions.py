@@ -7,13 +7,14 @@ import pytest
 
 from peekproof.audit.verify import verify
 from peekproof.service import linking, portions, transaction
+from peekproof.service.clock import Timekeeper
 from peekproof.service.subscriptions import Subscriptions
 from peekproof.service.transaction import Transaction, Turn
 from peekproof.service.writer import Writer
 from peekproof.store import tables, unit_values
 from peekproof.units.links import Alias
 from peekproof.units.records import Fate
-from tests.live import Rig, serving
+from tests.live import Rig, at, serving
 from tests.service.test_aliases import link
 from tests.service.test_sharing import DAILY, exposure, order, revenue, rows, share
 
@@ -147,16 +148,91 @@ def test_a_link_that_a_crash_left_half_done_is_finished(rigs, commits, then):
         assert verify(rig.export()).model_dump(mode="json") == rig.status
 
 
-def test_erasure_leaves_nothing_of_a_link_that_is_half_done(
-    rigs, commits, database_url, monkeypatch
-):
-    monkeypatch.setattr(linking.Linker, "resume", lambda _: asyncio.sleep(600))
-    two_ids(rigs)
+def half_link(rigs, *ids):
+    """As a crash leaves it."""
     experiments = {rig.experiment.id: rig.experiment for rig in rigs}
-    linking.record(rigs[0].recorder, [Alias("user", "visitor").link], experiments)
+    assert linking.record(rigs[0].recorder, [Alias(*ids).link], experiments).unfinished
+
+
+def so_far(rig):
+    arm = rig.status["results"][0]["so_far"]["treatment"]
+    return arm["n"], round(arm["n"] * arm["mean"])
+
+
+@pytest.fixture
+def idle(database_url, monkeypatch):
+    """A service that finishes no link unasked, and has no clock."""
+    monkeypatch.setattr(linking.Linker, "resume", lambda _: asyncio.sleep(600))
+    monkeypatch.setattr(Timekeeper, "chores", [])
     with serving(database_url) as api:
-        api.delete("/v1/units/visitor").raise_for_status()
-    assert rows(rigs[0].database, tables.unjoined) == 0
+        yield api
+
+
+@pytest.mark.parametrize("linked", ["before", "meanwhile"])
+def test_erasure_first_finishes_a_link_that_is_half_done(rigs, commits, idle, monkeypatch, linked):
+    two_ids(rigs)
+    recorder = idle.app.state.service.recorder
+    begin = recorder.begin_erasure
+
+    def overtaken(person):
+        monkeypatch.setattr(recorder, "begin_erasure", begin)
+        half_link(rigs, "user", "visitor")
+        return begin(person)
+
+    if linked == "before":
+        half_link(rigs, "user", "visitor")
+    else:
+        monkeypatch.setattr(recorder, "begin_erasure", overtaken)
+    idle.delete("/v1/units/user").raise_for_status()
+    assert [so_far(rig) for rig in rigs] == [(2, 120)] * 4
+    for table in tables.unjoined, tables.outcomes, tables.aliases:
+        assert rows(rigs[0].database, table) == 0
+
+
+def test_a_link_in_the_middle_of_an_erasure_doubles_no_value(database, idle, monkeypatch):
+    rig, recorder = Rig.register(database, DAILY), idle.app.state.service.recorder
+    rig.send([exposure("user"), exposure("visitor", seconds=1), exposure("new", seconds=2)])
+    rig.send([order("visitor", seconds=5)])
+    link(rig, ("user", "visitor"))
+    erase = recorder.erase
+
+    def then_link(*arguments):
+        monkeypatch.setattr(recorder, "erase", erase)
+        return erase(*arguments) and bool(link(rig, ("user", "new")))
+
+    monkeypatch.setattr(recorder, "erase", then_link)
+    idle.delete("/v1/units/user").raise_for_status()
+    assert so_far(rig) == (1, 5)
+
+
+@pytest.mark.parametrize("step", ["settle", "archive"])
+def test_a_last_step_first_finishes_a_link_that_is_half_done(rigs, commits, idle, step):
+    two_ids(rigs)
+    rigs[-1].stop()
+    if step == "archive":
+        rigs[-1].advance(days=90)
+    half_link(rigs, "user", "visitor")
+    body = {"through": at(days=2)} if step == "settle" else None
+    idle.post(f"/v1/experiments/{rigs[-1].experiment.key}/{step}", json=body).raise_for_status()
+    assert so_far(rigs[-1]) == (2, 120)
+
+
+def test_the_clock_drops_nothing_that_a_half_done_link_needs(rigs, commits):
+    two_ids(rigs)
+    rig = rigs[-1]
+    rig.send([order("user", "own", 7, seconds=1)])
+    half_link(rigs, "user", "visitor")
+    rig.advance(days=90)
+
+    async def sweep(writer):
+        timekeeper = Timekeeper(rig.reader, rig.recorder, writer, 35)
+        timekeeper._swept_through = b""
+        await timekeeper.expire()
+        return rows(rig.database, tables.outcomes)
+
+    assert with_writer(rig, sweep) == 120
+    with_writer(rig, lambda w: linking.Linker(rig.reader, rig.recorder, w).resume())
+    assert (revenue(rig), with_writer(rig, sweep)) == (127, 0)
 
 
 def test_a_commit_takes_the_looks_of_one_experiment_at_most(rigs, monkeypatch):

@@ -344,7 +344,7 @@ def test_an_erasure_is_forgotten_only_once_no_exposure_from_before_can_be_stored
     rig = Rig.register(database)
     batch = rig.job([{"unit": "ann", "variant": "green", "time": at()}]).batch
     rig.clock.set(seconds=1)
-    rig.recorder.begin_erasure(batch.keys)
+    rig.recorder.begin_erasure(tuple(batch.keys))
 
     async def sweep():
         writer = Writer(rig.recorder)

@@ -15,7 +15,7 @@ from peekproof.service.reader import Reader
 from peekproof.service.recorder import Recorder
 from peekproof.service.subscriptions import takes_loose_values
 from peekproof.service.writer import Writer
-from peekproof.store import experiments, outcomes, recent_erasures
+from peekproof.store import aliases, experiments, outcomes, recent_erasures
 from peekproof.store.holds import HeldError
 from peekproof.timing import CLOCK_SKEW, DAY
 from peekproof.units.commands import Upgrade
@@ -80,13 +80,15 @@ class Timekeeper:
 
         def next_page() -> tuple[bytes | None, int | None]:
             with self._recorder.database.read() as connection:
+                if aliases.unjoined_people(connection):
+                    return after, None  # A link that is unfinished may need any of them.
                 return outcomes.page_after(connection, after)
 
         through, earliest = await asyncio.to_thread(next_page)
         if through and earliest and earliest < before:
             await self._writer.transact(lambda c: outcomes.expire(c, after, through, before))
         self._swept_through = through or b""
-        return _SECONDS_A_PAGE if through else _SECONDS_BETWEEN_SWEEPS
+        return _SECONDS_BETWEEN_SWEEPS if through is None else _SECONDS_A_PAGE
 
     async def forget_erasures(self) -> float:
         now = self._recorder.clock()

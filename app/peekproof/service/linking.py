@@ -7,8 +7,9 @@ further turns before it answers.
 import asyncio
 from collections import defaultdict
 from collections.abc import Callable, Container, Coroutine, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import compress
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from sqlalchemy import Connection
 
@@ -25,6 +26,8 @@ from peekproof.store import aliases, memberships, outcomes
 from peekproof.units.commands import Events
 from peekproof.units.links import TAKEN, TOO_MANY, Link, Person, Persons, join, link_times
 from peekproof.units.records import Fate, Unit
+
+T = TypeVar("T")
 
 _AT_ONCE = 2000
 _MOST_WAITING = 10_000
@@ -76,21 +79,27 @@ class Linker:
 
     async def resume(self) -> float:
         """Finishes links that a failed request or a dead process left. Returns the next pause."""
-
-        def find() -> list[bytes]:
-            with self._recorder.database.read() as connection:
-                return aliases.unjoined_people(connection)
-
-        if keys := await asyncio.to_thread(find):
-            experiments = await asyncio.to_thread(self._reader.unarchived)
-            await self._finish(keys, filter(takes_loose_values, experiments))
+        await self._finish_everywhere(await self._read(aliases.unjoined_people))
         return _SECONDS_BETWEEN_CHECKS
 
-    async def ids_of(self, key: bytes) -> Person:
-        return await self._writer.transact(lambda connection: aliases.ids_of(connection, key))
+    async def finish_in(self, experiment: Experiment) -> None:
+        """Before a step that would fix its figures for good."""
+        keys = await self._read(lambda c: aliases.unjoined_people(c, experiment.id))
+        await self._finish(keys, [experiment])
+
+    async def joined(self, key: bytes) -> Person:
+        """The person's ids, once every experiment has made them one unit."""
+        person = await self._read(lambda connection: aliases.ids_of(connection, key))
+        unjoined = partial(aliases.unjoined_of, keys=person)
+        if await self._read(unjoined):
+            await self._finish_everywhere(person)
+            for unreadable in self._reader.unreadable:
+                if await self._read(unjoined):
+                    raise unreadable.refusal()
+        return person
 
     async def unlink(self, person: Person) -> bool:
-        """Returns False if the person has gained an id since `ids_of`."""
+        """Returns False if the person has gained an id since `joined`."""
 
         def unlink() -> bool:
             with self._recorder.writing([], len(person), "shared") as connection:
@@ -127,6 +136,18 @@ class Linker:
                 linked = await self._writer.run(record, self._recorder, group.links, experiments)
                 if linked.fates:
                     return linked
+
+    async def _read(self, query: Callable[[Connection], T]) -> T:
+        def read() -> T:
+            with self._recorder.database.read() as connection:
+                return query(connection)
+
+        return await asyncio.to_thread(read)
+
+    async def _finish_everywhere(self, keys: Sequence[bytes]) -> None:
+        if keys:
+            experiments = await asyncio.to_thread(self._reader.unarchived)
+            await self._finish(keys, filter(takes_loose_values, experiments))
 
     async def _finish(self, keys: Iterable[bytes], experiments: Iterable[Experiment]) -> None:
         left, by_id = sorted(keys), {experiment.id: experiment for experiment in experiments}

@@ -40,7 +40,7 @@ from peekproof.units.commands import Archive, Command, Erase, Events, Heard
 from peekproof.units.history import is_current
 from peekproof.units.intake import Batch
 from peekproof.units.ledger import Ledger
-from peekproof.units.links import Persons, with_other_ids
+from peekproof.units.links import Person, Persons, with_other_ids
 from peekproof.units.records import Fate, Head, Unit
 from peekproof.units.shared import history_sources
 
@@ -236,6 +236,8 @@ class Recorder:
                 if stored.drop_some() | journal.drop_some_log(stored.connection, experiment.id):
                     return True
                 row.wake = None
+            elif aliases.unjoined_people(stored.connection, experiment.id):
+                return False  # A look, or dropping a unit that waits, could not be undone.
             elif work.tick(stored):
                 return True
             else:
@@ -244,11 +246,16 @@ class Recorder:
             journal.save_heads(transaction.writes, [row])
             return False
 
-    def begin_erasure(self, keys: Collection[bytes]) -> None:
-        """Keeps experiments from taking up the ids' shared outcomes, and pending exposures."""
-        with self.database.write() as connection:
-            outcomes.erase(connection, keys)
-            recent_erasures.note(connection, keys, self.clock())
+    def begin_erasure(self, person: Person) -> bool:
+        """Keeps experiments from taking up the ids' shared outcomes, and pending exposures.
+
+        Returns False instead if the person has gained an id, as that link may still need them.
+        """
+        with self.writing([], len(person), "shared") as connection:
+            if whole := aliases.is_whole(connection, person):
+                outcomes.erase(connection, person)
+                recent_erasures.note(connection, person, self.clock())
+            return whole
 
     def mentions(self, experiment: Experiment, unit: int) -> Mentions:
         """The slow part of an erasure. It only reads, so any thread may call it."""

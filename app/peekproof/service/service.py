@@ -41,7 +41,7 @@ from peekproof.store.database import Database
 from peekproof.units.commands import Command, Settle
 from peekproof.units.intake import unit_key
 from peekproof.units.ledger import Ledger
-from peekproof.units.records import Unit
+from peekproof.units.records import UNEXPOSED, Unit
 from peekproof.webhooks.courier import Courier
 from peekproof.webhooks.service import Webhooks
 
@@ -170,6 +170,7 @@ class Service:
 
     async def settle(self, experiment: Experiment, through: int) -> int:
         """Ends windows a transaction at a time, so that ingestion goes on. Returns how many."""
+        await self.linker.finish_in(experiment)
         await self.writer.run(self.recorder.hear, experiment)
         before = await asyncio.to_thread(self._ended_windows, experiment)
         while await self.apply(experiment, Settle(through)) != Settle(through, 0):
@@ -177,6 +178,7 @@ class Service:
         return await asyncio.to_thread(self._ended_windows, experiment) - before
 
     async def archive(self, experiment: Experiment) -> None:
+        await self.linker.finish_in(experiment)
         await self.writer.run(self.recorder.archive, experiment)
         await self.board.refresh()
         while await self.writer.run(self.recorder.tick, experiment):
@@ -184,13 +186,16 @@ class Service:
 
     async def erase(self, unit: str) -> list[str]:
         """Erases all of a person's ids. Returns the keys of the experiments that knew any."""
-        keys = await self.linker.ids_of(unit_key(unit))
+        keys = await self.linker.joined(unit_key(unit))
+        while not await self.writer.run(self.recorder.begin_erasure, keys):
+            keys = await self.linker.joined(unit_key(unit))
         erased = await self.steering.erase(keys)
-        await self.writer.run(self.recorder.begin_erasure, keys)
         everywhere = await asyncio.to_thread(self.reader.unarchived)
 
         def search(ledger: Ledger) -> list[tuple[bytes, Unit]]:
-            return [(own, ledger.units[own]) for own in keys if own in ledger.units]
+            found = [(own, ledger.units[own]) for own in keys if own in ledger.units]
+            # The exposed one goes last, or a link that came between would pass values on twice.
+            return sorted(found, key=lambda each: each[1].variant != UNEXPOSED)
 
         # As jobs, the searches share a commit and take turns with ingestion.
         for start in range(0, len(everywhere), _SEARCHES_AT_ONCE):

@@ -6,7 +6,7 @@ from typing import Any
 from sqlalchemy import Connection, delete, func, select, tuple_
 
 from peekproof.store import bulk, driver
-from peekproof.store.tables import aliases, unjoined
+from peekproof.store.tables import aliases, snapshots, unjoined
 from peekproof.units.links import LinkTimes, Person
 
 _KEY_BYTES = 16
@@ -87,9 +87,14 @@ def ids_of(connection: Connection, key: bytes) -> Person:
     return persons_of(connection, [key]).get(key, (key,))
 
 
+def is_whole(connection: Connection, person: Person) -> bool:
+    """False if the person has gained an id since they were read."""
+    return set(ids_of(connection, person[0])).issubset(person)
+
+
 def erase(connection: Connection, person: Person) -> bool:
-    """Does nothing, and returns False, if the person has gained an id since they were read."""
-    if whole := set(ids_of(connection, person[0])).issubset(person):
+    """Does nothing, and returns False, unless the person `is_whole`."""
+    if whole := is_whole(connection, person):
         connection.execute(delete(aliases).where(aliases.c.id.in_(person)))
         connection.execute(delete(unjoined).where(unjoined.c.person.in_(person)))
     return whole
@@ -109,8 +114,11 @@ def unjoined_of(connection: Connection, keys: Iterable[bytes]) -> list[tuple[byt
     return [(sought[at], experiment) for at, experiment in rows]
 
 
-def unjoined_people(connection: Connection) -> list[bytes]:
-    return list(connection.scalars(select(unjoined.c.person).distinct()))
+def unjoined_people(connection: Connection, experiment: int | None = None) -> list[bytes]:
+    """In one experiment, or in any that is not archived."""
+    unarchived = select(snapshots.c.experiment).where(snapshots.c.state != "archived")
+    where = unjoined.c.experiment.in_(unarchived if experiment is None else [experiment])
+    return list(connection.scalars(select(unjoined.c.person).where(where).distinct()))
 
 
 def note_joined(connection: Connection, rows: Collection[tuple[bytes, int]]) -> None:
