@@ -10,6 +10,6 @@ down_revision = "0008"
 def upgrade() -> None:
     op.create_table(
         "erasures",
-        sa.Column("mark", sa.Integer, primary_key=True, autoincrement=False),
+        sa.Column("mark", sa.BigInteger, primary_key=True, autoincrement=False),
         sa.Column("at", sa.BigInteger, nullable=False),
     )

@@ -340,6 +340,46 @@ def test_an_exposure_that_is_pending_does_not_undo_an_erasure(database_url, monk
         assert enrolled() == 2
 
 
+@pytest.mark.parametrize("held", ["the commit", "the news of it"])
+def test_an_assignment_after_an_erasure_enrols_anew_behind_one_from_before(
+    database_url, monkeypatch, held
+):
+    with service_on(database_url, 60) as api, ThreadPoolExecutor() as pool:
+        live, service = Live(api), api.app.state.service
+        record, reached, back = service.writer.record, threading.Event(), threading.Event()
+
+        async def slowly(*arguments):
+            fates = await record(*arguments) if held == "the news of it" else None
+            reached.set()
+            await asyncio.to_thread(back.wait, 60)
+            return fates or await record(*arguments)
+
+        monkeypatch.setattr(service.writer, "record", slowly)
+        before = pool.submit(live.post, "/assignments", {"unit": "ann"})
+        try:
+            assert reached.wait(60)
+            api.delete("/v1/units/ann").raise_for_status()
+            time.sleep(0.002)  # An exposure's time is cut to milliseconds.
+            after = pool.submit(live.post, "/assignments", {"unit": "ann"})
+            wait_for(lambda: any(each.again for each in service.exposures._waiting.values()))
+        finally:
+            back.set()
+        assert before.result().get("exposure") == ("lost" if held == "the commit" else None)
+        assert "exposure" not in after.result()
+        assert api.delete("/v1/units/ann").json() == {"experiments": [live.key]}
+        assert (service.exposures._lost, health(live.status)) == ({}, {})
+
+
+def test_an_erasure_bars_nobody_whose_hash_is_merely_alike(database):
+    rig = Rig.register(database)
+    batch = rig.job([{"unit": n, "variant": "green", "time": at()} for n in range(2)]).batch
+    batch.keys = [bytes(8) + bytes([first]) + b"\xff" * 7 for first in (0x80, 0x81)]
+    rig.clock.set(seconds=1)
+    rig.recorder.begin_erasure((batch.keys[0],))
+    job = events_job(rig.experiment, batch, barred=set())
+    assert rig.recorder.record([job]) == [[Fate.REJECTED, Fate.ACCEPTED]]
+
+
 def test_an_erasure_is_forgotten_only_once_no_exposure_from_before_can_be_stored(database):
     rig = Rig.register(database)
     batch = rig.job([{"unit": "ann", "variant": "green", "time": at()}]).batch
@@ -351,10 +391,11 @@ def test_an_erasure_is_forgotten_only_once_no_exposure_from_before_can_be_stored
         await Timekeeper(rig.reader, rig.recorder, writer, 35).forget_erasures()
         await writer.close()
 
-    for hours, fate, notes in (23, Fate.DUPLICATE, 1), (26, Fate.REJECTED, 0):
+    for hours, notes in (23, 1), (26, 0):
         rig.clock.set(hours=hours)
         asyncio.run(sweep())
-        assert rig.recorder.record([events_job(rig.experiment, batch, assigned=True)]) == [[fate]]
+        job = events_job(rig.experiment, batch, barred=set())
+        assert (rig.recorder.record([job]), len(job.barred)) == ([[Fate.REJECTED]], notes)
         assert (rows(database, tables.erasures), rows(database, tables.units)) == (notes, 0)
 
 

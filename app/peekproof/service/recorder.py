@@ -59,36 +59,36 @@ class Job(Generic[T]):
     apply: Callable[[Ledger], T]
     batch: Batch | None = None
     """The events, if recording them is all that `apply` does. A turn may take only the first."""
-    assigned: bool = False
-    """Whether they are assignment's exposures, which may have waited since before an erasure."""
+    barred: set[bytes] | None = None
+    """Only for assignment's exposures, which may have waited since before an erasure. It is filled
+    with the keys of those that are rejected for that."""
 
     @property
     def size(self) -> int:
         return len(self.keys)
 
 
-def events_job(experiment: Experiment, batch: Batch, *, assigned: bool = False) -> Job[list[Fate]]:
-    return Job(experiment, batch.keys, batch.record, batch, assigned)
+def events_job(
+    experiment: Experiment, batch: Batch, barred: set[bytes] | None = None
+) -> Job[list[Fate]]:
+    return Job(experiment, batch.keys, batch.record, batch, barred)
 
 
-def _record_assigned(batch: Batch, ledger: Ledger, erased: Mapping[bytes, int]) -> list[Fate]:
+def _record_assigned(
+    batch: Batch, ledger: Ledger, erased: Mapping[bytes, int], barred: set[bytes]
+) -> list[Fate]:
     """An exposure from before an erasure has gone with it, so it changes nothing."""
-    barred = [
-        Fate.REJECTED
-        if (time := entry.time or 0) < ledger.now - recent_erasures.LONGEST_PENDING
-        else Fate.DUPLICATE
-        if time <= erased.get(key, 0)
-        else None
-        for key, entry in zip(batch.keys, batch.entries, strict=True)
-    ]
-    due = [fate is None for fate in barred]
+    times = [(key, entry.time or 0) for key, entry in zip(batch.keys, batch.entries, strict=True)]
+    barred.update(key for key, time in times if time <= erased.get(key, 0))
+    oldest = ledger.now - recent_erasures.LONGEST_PENDING
+    due = [time >= oldest and key not in barred for key, time in times]
     keys, entries = list(compress(batch.keys, due)), list(compress(batch.entries, due))
     fates = iter(replace(batch, keys=keys, entries=entries).record(ledger))
-    return [next(fates) if fate is None else fate for fate in barred]
+    return [next(fates) if is_due else Fate.REJECTED for is_due in due]
 
 
 def _run(jobs: Sequence[Job[Any]], transaction: Transaction, persons: Persons) -> Iterator[Any]:
-    assigned = [key for job in jobs if job.assigned for key in job.keys]
+    assigned = [key for job in jobs if job.barred is not None for key in job.keys]
     erased = recent_erasures.times_of(transaction.connection, assigned) if assigned else {}
     counts = transaction.portions([(job.experiment, job.batch) for job in jobs], persons)
     for job, count in zip(jobs, counts, strict=True):
@@ -102,7 +102,10 @@ def _run(jobs: Sequence[Job[Any]], transaction: Transaction, persons: Persons) -
             yield []
         else:
             batch = job.batch.part(0, count) if count < job.size else job.batch
-            yield _record_assigned(batch, ledger, erased) if job.assigned else batch.record(ledger)
+            if job.barred is None:
+                yield batch.record(ledger)
+            else:
+                yield _record_assigned(batch, ledger, erased, job.barred)
 
 
 def has_logged_ids(experiment: Experiment, unit: Unit) -> bool:

@@ -91,14 +91,14 @@ class Writer:
         return self.parsing or self._events_in_hand >= _BULK_EVENTS
 
     async def record(
-        self, experiment: Experiment, batch: Batch, *, assigned: bool = False
+        self, experiment: Experiment, batch: Batch, barred: set[bytes] | None = None
     ) -> list[Fate]:
         """Commits a large or heavy batch in parts, in order, so that others write in between."""
         count, most = len(batch.keys), _VALUES_AT_ONCE // len(experiment.layout.recipes)
         fates: list[Fate] = []
         for cut in self.parts(count, min(most, _EVENTS_AT_ONCE), fates):
             part = batch.part(cut.start, cut.stop) if cut.start or cut.stop < count else batch
-            fates += (own := await self.submit(events_job(experiment, part, assigned=assigned)))
+            fates += (own := await self.submit(events_job(experiment, part, barred)))
             if len(own) < len(part.keys):
                 await self.give_way()
         return fates

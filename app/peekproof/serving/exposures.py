@@ -5,7 +5,7 @@ import logging
 import time
 from collections import Counter, defaultdict, deque
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import islice
 from typing import Literal
 
@@ -41,7 +41,9 @@ logger = logging.getLogger("peekproof")
 class _Waiting:
     event: Event
     since: float
-    stored: asyncio.Future[bool]
+    stored: asyncio.Future[bool] = field(default_factory=asyncio.Future)
+    again: "_Waiting | None" = None
+    """The unit's latest assignment since, which counts if an erasure has come between them."""
 
 
 class Exposures:
@@ -70,16 +72,15 @@ class Exposures:
         """
         place = experiment.key, unit
         self.roll_call.assigning.add(experiment.id)
-        if place not in self._waiting:
-            if len(self._waiting) >= MOST_WAITING:
-                self._lose(experiment.key)
-                return "lost"
-            future = asyncio.get_running_loop().create_future()
-            self._waiting[place] = _Waiting(event, since, future)
-            self._queues[experiment.key].append(place)
-            if experiment.key not in self._draining:
-                self._draining[experiment.key] = asyncio.create_task(self._drain(experiment.key))
-        stored = self._waiting[place].stored
+        if first := self._waiting.get(place):
+            own = first.again = first.again or _Waiting(event, since)
+            own.event, own.since = event, max(since, own.since)
+        elif len(self._waiting) >= MOST_WAITING:
+            self._lose(experiment.key)
+            return "lost"
+        else:
+            self._enqueue(place, own := _Waiting(event, since))
+        stored = own.stored
         while not stored.done() and (left := self._patience(experiment, since, seconds)) > 0:
             await asyncio.wait([stored], timeout=min(left, seconds * _BULK_SHARE))
         if not stored.done():
@@ -93,7 +94,7 @@ class Exposures:
     async def flush(self, experiment: Experiment | None = None) -> None:
         """Gives those that are waiting, for it or for any, a few seconds to be stored."""
         places = self._queues.get(experiment.key, ()) if experiment else self._waiting
-        if stored := [self._waiting[place].stored for place in places]:
+        if stored := [(w.again or w).stored for w in map(self._waiting.__getitem__, places)]:
             await asyncio.wait(stored, timeout=_FLUSH_SECONDS)
 
     async def report(self) -> float:
@@ -125,6 +126,12 @@ class Exposures:
         if lost := len(self._waiting) + self._lost.total():
             logger.error("Exposures lost, as the service stopped before storing them: %d", lost)
 
+    def _enqueue(self, place: _Place, waiting: _Waiting) -> None:
+        self._waiting[place] = waiting
+        self._queues[key := place[0]].append(place)
+        if key not in self._draining:
+            self._draining[key] = asyncio.create_task(self._drain(key))
+
     def _patience(self, experiment: Experiment, since: float, seconds: float) -> float:
         if self._writer.has_bulk:
             seconds *= _BULK_SHARE
@@ -146,13 +153,13 @@ class Exposures:
 
     async def _send(self, key: str, places: list[_Place]) -> bool:
         """Returns False if they must be tried again."""
-        fates = [Fate.REJECTED] * len(places)
+        fates, barred, sent_at = [Fate.REJECTED] * len(places), set[bytes](), time.monotonic()
         try:
             # Read now, as any event would be: the registration may have been replaced.
             if flag := self._board.flags.get(key):
                 events = (self._waiting[place].event for place in places)
                 batch = flag.experiment.intake.read(events, wall_clock())
-                recorded = await self._writer.record(flag.experiment, batch, assigned=True)
+                recorded = await self._writer.record(flag.experiment, batch, barred)
                 fates = in_order(batch, recorded)[0]
         except (UnavailableError, *OUTAGES):
             return False
@@ -163,9 +170,15 @@ class Exposures:
             waiting = self._waiting.pop(place)
             # One that merely crossed with a stop was never owed a place, so health is not told.
             overtaken = fate is Fate.AFTER_STOP and now - waiting.since > SPREAD_SECONDS
-            if overtaken or fate is Fate.REJECTED:
+            if overtaken or (fate is Fate.REJECTED and place[1] not in barred):
                 self._lose(key)
-            waiting.stored.set_result(fate not in (Fate.AFTER_STOP, Fate.REJECTED))
+            waiting.stored.set_result(stored := fate not in (Fate.AFTER_STOP, Fate.REJECTED))
+            if again := waiting.again:
+                # An erasure may also have come between the commit and the news of it.
+                if fate is Fate.REJECTED or (fate is Fate.ACCEPTED and again.since > sent_at):
+                    self._enqueue(place, again)
+                else:
+                    again.stored.set_result(stored)
         return True
 
     def _lose(self, key: str) -> None:

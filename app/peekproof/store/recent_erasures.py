@@ -1,6 +1,6 @@
 """Notes erasures for a day, since any replica may still hold an exposure from before one.
 
-A note has three bytes of the id's hash. That bounds the table, and fits one id in 16 million.
+A note has eight bytes of the id's hash: with fewer, it would bar other people's exposures too.
 """
 
 from collections.abc import Collection
@@ -41,4 +41,4 @@ def expire(connection: Connection, now: int) -> None:
 
 
 def _mark(key: bytes) -> int:
-    return int.from_bytes(key[-3:])
+    return int.from_bytes(key[-8:], signed=True)

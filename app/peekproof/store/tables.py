@@ -169,7 +169,7 @@ unjoined = Table(
 erasures = Table(
     "erasures",
     metadata,
-    Column("mark", Integer, primary_key=True, autoincrement=False),
+    Column("mark", BigInteger, primary_key=True, autoincrement=False),
     Column("at", BigInteger, nullable=False),
 )
 
