@@ -250,6 +250,47 @@ def test_a_lag_does_not_excuse_a_loss(register, behind, lost):
     assert statuses[-1]["verdict"] == "invalid"
 
 
+@pytest.mark.parametrize("seed", range(3))
+def test_an_uneven_lag_only_warns(register, seed):
+    random = Random(seed)
+    events = [
+        (hour + random.uniform(0, 1.5) * (event["variant"] == "green"), event)
+        for hour, event in shop(0.5, 400, lambda *_: 0, seed)
+    ]
+    statuses = live(register(DAILY), sorted(events, key=lambda pair: pair[0]), 12, step=1)
+    assert {status["verdict"] for status in statuses} == {"continue"}
+
+
+def test_a_stop_with_a_lagging_variant_in_flight_voids_nothing(register):
+    rig = register(DAILY, grace="PT6H")
+    list(live(rig, _green_behind(3), 20, step=1))
+    rig.stop()
+    assert health(rig.status)["sample_ratio"] == "warn"
+
+
+def test_a_variant_that_was_sent_last_and_ends_early_is_not_lagging(register):
+    events = [pair for pair in shop(1, 40, lambda *_: 0) if pair[1]["variant"] == "control"]
+    events += [(h, e) for h, e in shop(0.5, 40, lambda *_: 0) if e["variant"] == "green"]
+    assert backfill(register(DAILY), events, 1)["verdict"] == "invalid"
+
+
+def test_a_late_phone_does_not_revive_a_variant_that_has_stopped(register):
+    phone = {"unit": "phone", "variant": "green", "time": at(hours=12.1)}
+    events = sorted([*_green_behind(0, lambda hour, _: hour > 12), (17, phone)], key=lambda e: e[0])
+    statuses = list(live(register(DAILY), events, 24, step=1))
+    assert {status["verdict"] for status in statuses[14:]} == {"invalid"}
+
+
+@pytest.mark.parametrize(("chances", "sounds"), [((0, 0.11), True), ((0.11, 0.11), False)])
+def test_a_lagging_variant_sounds_the_alarm_for_what_lag_cannot_explain(register, chances, sounds):
+    guardrail = CRASH | {"window": "P1D", "margin": {"absolute": 0.01}}
+    events = shop(0.25, 600, lambda green, _: chances[green], hours=0.1, name="crash")
+    green = {event["unit"] for _, event in events if event.get("variant") == "green"}
+    late = sorted(((h + 0.75 * (e["unit"] in green), e) for h, e in events), key=lambda e: e[0])
+    statuses = list(live(register(DAILY, guardrail), late, 3, step=1))
+    assert bool(statuses[-1]["alarms"]) == sounds
+
+
 def test_a_dead_variant_is_waited_for_only_a_few_hours(register):
     events = shop(2, 20, lambda green, _: 0 if green else 0.4)
     assert list(live(register(DAILY), events, 38, step=1))[-1]["verdict"] == "worse"

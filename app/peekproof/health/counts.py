@@ -4,6 +4,7 @@ import numpy as np
 from msgspec import Struct, field
 
 from peekproof.health import lag, onset
+from peekproof.health.lateness import Lateness
 from peekproof.health.lumps import Lumps
 from peekproof.health.periods import Periods
 from peekproof.health.pulses import Pulses
@@ -29,3 +30,4 @@ class HealthState(Struct):
     """Whether a `settle` or a `stop` has said that nothing is on its way."""
     notes: list[onset.Note] = []
     pulses: Pulses = field(default_factory=Pulses)
+    lateness: Lateness = field(default_factory=Lateness)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from math import inf
 
 import numpy as np
 
@@ -15,7 +16,7 @@ from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
 from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
-from peekproof.health.lumps import NO_VARIANT, Lumps
+from peekproof.health.lumps import LONGEST_LUMP, NO_VARIANT, Lumps
 from peekproof.health.symptoms import EARLY_ONE_IN, Symptoms
 from peekproof.health.times import misplaced_times
 from peekproof.looks.contrast import Awaited
@@ -93,17 +94,24 @@ class IndependentHealth(EventHealth):
         if len(feed.exposures.step):
             times[feed.exposures.step] = feed.exposures.time
             state.periods.add(feed.exposures, self._width)
+            if self._rule.excuses_steady_lag:
+                state.lateness.add(feed.exposures.variant, feed.exposures.time, self._width)
         shares = self._registration.shares
+        lasting = self._longest_lump if self._rule.excuses_steady_lag else inf
         lumps = state.lumps.setdefault(Count.EXPOSED, Lumps())
-        lumps.add(variants, feed.at[steps], times[steps], shares)
+        lumps.add(variants, feed.at[steps], times[steps], shares, lasting)
         for position in state.trails:
             # Values are a lump of their own only if no exposure comes with them, or between.
             stream, rows = np.full(len(feed), self._width), feed.outcomes[position]
             stream[rows.step], stream[steps] = rows.variant, NO_VARIANT
             own = np.flatnonzero(stream != self._width)
             lumps = state.lumps.setdefault(Count.REPORTED.of(position), Lumps())
-            lumps.add(stream[own], feed.at[own], 0 * own, shares)
+            lumps.add(stream[own], feed.at[own], 0 * own, shares, lasting)
         state.complete = feed.ending or (state.complete and not len(cells))
+
+    @property
+    def _longest_lump(self) -> int:
+        return max(LONGEST_LUMP, self._layout.grace * self._rule.excuses_steady_lag)
 
     def _present(self, head: Head, tally: Tally, context: Context) -> list[Symptom]:
         """A fault that may be only a variant's lag holds the looks, but shows as a warning."""
@@ -113,13 +121,16 @@ class IndependentHealth(EventHealth):
         compared = self._compared(context.winner)
         lumps = self.state.lumps.get(Count.EXPOSED, Lumps())
         periods = self.state.periods.among(compared)
-        delay = None if self.state.complete else lumps.delay
+        behind = self.state.lateness.behind(self._registration.shares, self.state.complete)
+        # A `stop` or a `settle` does not bring the exposures that a lagging variant has in flight.
+        complete = self.state.complete and not behind.lags.any()
+        delay = None if complete else lumps.delay + behind.spread
         shares = self._shares(compared)
         if self._rule.allows_for_merges and Count.DOUBTED in tally:
             shares = shares_left(self._now(compared), shares)
         test = shares, self._rule.health.alpha, delay
         if any(map(fails, symptoms)) and not periods.is_off(*test):
-            landed = self._read([self._landed(tally, head)], context)
+            landed = self._read([self._landed(tally, head, behind.lags)], context)
             symptoms = [
                 lagging(now)
                 if fails(now)
@@ -133,14 +144,12 @@ class IndependentHealth(EventHealth):
             swings = too_late_to_matter(swings)
         return [*symptoms, swings]
 
-    def _landed(self, tally: Tally, head: Head) -> Tally:
+    def _landed(self, tally: Tally, head: Head, lags: Ints) -> Tally:
         """The counts, were the events that may be on their way to even them out."""
-        if self.state.complete:
-            return tally
-        shares, patient = self._registration.shares, self._rule.excuses_steady_lag
-        now, grace = head.last_event_at or 0, self._layout.grace * patient
-        coming = {c: own.on_the_way(shares, now, grace) for c, own in self.state.lumps.items()}
-        late = self.state.periods.on_the_way(shares, head.started_at or 0) * patient
+        shares, lumps = self._registration.shares, {} if self.state.complete else self.state.lumps
+        now, lasting = head.last_event_at or 0, self._longest_lump
+        coming = {counter: own.on_the_way(shares, now, lasting) for counter, own in lumps.items()}
+        late = self.state.periods.on_the_way(shares, lags, head.started_at or 0)
         exposed = np.array(self.count(Count.EXPOSED))
         even = np.rint((exposed / shares).max() * np.array(shares)).astype(np.int64)
         added = np.minimum(even - exposed, coming.pop(Count.EXPOSED, 0) + late)

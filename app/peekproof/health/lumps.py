@@ -18,8 +18,8 @@ NO_VARIANT = -1
 _UNLIKELY = log(1e-9)
 # Several workers may each hold a lump.
 _LUMPS_ON_THE_WAY = 4
-# A run that outlasts both this and the `grace` is no lump: the other variants are missing.
-_LONGEST_LUMP = HOUR
+LONGEST_LUMP = HOUR
+"""A run that outlasts both this and the `grace` is no lump: the other variants are missing."""
 
 
 class Lumps(Struct, array_like=True):
@@ -35,9 +35,15 @@ class Lumps(Struct, array_like=True):
     """Of the lumps that have ended."""
     delay: int = 0
     """The furthest that any lump was behind."""
+    last_at: int = 0
+    overran: bool = False
+    """Whether a run has proved too long for a lump. One late event must not excuse the next."""
 
-    def add(self, variants: Ints, at: Ints, times: Ints, shares: list[float]) -> None:
-        """Takes each unit's variant, when it arrived, and its own time or 0."""
+    def add(
+        self, variants: Ints, at: Ints, times: Ints, shares: list[float], lasting: float
+    ) -> None:
+        """Takes each unit's variant, when it arrived, and its own time or 0. A run that took over
+        `lasting` to arrive tells nothing of later ones."""
         if not len(variants):
             return
         starts = np.flatnonzero(np.diff(variants, prepend=self.variant))
@@ -47,15 +53,19 @@ class Lumps(Struct, array_like=True):
         lumps = (
             lengths * np.log([*shares, 1])[np.append(self.variant, variants[starts])] < _UNLIKELY
         )
-        self.longest = int(lengths[:-1].max(where=lumps[:-1], initial=self.longest))
+        took = np.append(self.last_at, at)[starts] - np.append(self.began_at, at[starts])[:-1]
+        ended = lumps[:-1] & (took <= lasting)
+        self.overran |= bool((lumps[:-1] & ~ended).any())
+        self.longest = int(lengths[:-1].max(where=ended, initial=self.longest))
         self.delay = int(behind.max(where=lumps, initial=self.delay))
         self.variant, self.length = int(variants[-1]), int(lengths[-1])
         self.behind, self.newest = int(behind[-1]), int(newest[-1])
         self.began_at = int(at[starts[-1]]) if len(starts) else self.began_at
+        self.last_at = int(at[-1])
 
-    def on_the_way(self, shares: list[float], now: int, grace: int) -> int:
+    def on_the_way(self, shares: list[float], now: int, lasting: int) -> int:
         """How many of a variant's units may yet come, that others' lumps have passed."""
-        young = now - self.began_at <= max(_LONGEST_LUMP, grace)
+        young = now - self.began_at <= lasting and not self.overran
         lumpy = young and self.length * log([*shares, 1][self.variant]) < _UNLIKELY
         longest = max(self.longest, self.length * lumpy)
         return round(_LUMPS_ON_THE_WAY * longest * max(shares) / min(shares))

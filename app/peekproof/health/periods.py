@@ -23,8 +23,6 @@ class Periods(Struct, array_like=True):
     counts: dict[int, list[int]] = {}
     latest: list[int] = []
     """Each variant's latest exposure."""
-    behind: dict[int, int] = {}
-    """How far that one was behind the other variants' latest when it came."""
 
     def add(self, exposures: Outcomes, variants: int) -> None:
         periods, firsts, period = np.unique(
@@ -35,23 +33,18 @@ class Periods(Struct, array_like=True):
         for at in firsts.argsort():
             if (key := int(periods[at])) in self.counts or len(self.counts) < _MOST_PERIODS:
                 self.counts[key] = (counts[at] + self.counts.get(key, 0)).tolist()
-        before = np.array(self.latest or [0] * variants)
-        latest, newest = before.copy(), np.maximum.accumulate(exposures.time).clip(before.max())
+        latest = np.array(self.latest or [0] * variants)
         np.maximum.at(latest, exposures.variant, exposures.time)
-        for variant in np.flatnonzero(latest > before).tolist():
-            came = ((exposures.time == latest[variant]) & (exposures.variant == variant)).argmax()
-            self.behind[variant] = int(newest[came] - latest[variant])
-        self.latest, self.behind = latest.tolist(), dict(sorted(self.behind.items()))
+        self.latest = latest.tolist()
 
-    def on_the_way(self, shares: list[float], launch: int) -> Ints:
-        """Each variant's units that a steady lag may hold back: its share of the others' traffic
-        in that time. One that is being lost, or has stopped, is not behind when it does come."""
+    def on_the_way(self, shares: list[float], lags: Ints, launch: int) -> Ints:
+        """The units that each variant's lag may hold back: its share of that time's traffic."""
         coming = np.zeros(len(shares))
-        for variant, behind in self.behind.items():
-            first = self.latest[variant] // PERIOD
+        for variant in np.flatnonzero(lags):
+            first = (max(self.latest) - lags[variant]) // PERIOD
             recent = np.sum([own for at, own in self.counts.items() if at >= first], axis=0)
             span = max(self.latest) - max(first * PERIOD, launch)
-            lagged = min(_PEAK_TO_MEAN * behind / max(span, 1), 1)
+            lagged = min(_PEAK_TO_MEAN * lags[variant] / max(span, 1), 1)
             coming[variant] = lagged * (recent / shares).max() * shares[variant]
         return np.rint(coming).astype(np.int64)
 

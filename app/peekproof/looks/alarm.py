@@ -150,7 +150,13 @@ class Watch:
         )
         collapsed = ((control + difference) / control) ** self.metric.sign <= 1 / _COLLAPSE
         z = np.fmax(amounts, buyers[0] * collapsed) if buyers else amounts
-        return np.where((z >= boundary) & (excess > 0) & keeps_up, z, 0.0), excess < 0
+        # A variant that is a third short may lack a third of its events, so that much of a gap
+        # between rates proves nothing. An amount has no such bound, unless it has collapsed.
+        reached = np.minimum(ratio := n1 * (1 - share) / (n0 * share), 1 / ratio)
+        lacking = (1 - reached) * np.maximum(control, control + difference)
+        bounded = self.metric.is_binary or (collapsed & bool(buyers))
+        z = z * np.where(keeps_up, 1, bounded * (1 - lacking / excess).clip(0, 1))
+        return np.where((z >= boundary) & (excess > 0), z, 0.0), excess < 0
 
     def _changes(
         self, treatment: int, looks: Ints, proof: Floats, clears: Bools, at: Ints
