@@ -12,6 +12,18 @@ from peekproof.errors import InvalidInputError
 from tests.files.test_questions import INPUTS
 
 ROWS = "1,1\n" * 60 + "1,0\n" * 5 + "0,1\n" * 15 + "0,0\n" * 20
+ANSWERED = [
+    (
+        "target,old,new\n" + "".join(f"{n}.5,{n + 3 + n % 2}.5,{n + 1}.5\n" for n in range(20)),
+        {"loss": "absolute"},
+        "new is better than old: -2.5",
+    ),
+    (
+        "model,n,accuracy\nold,1000,70\nnew,500,80",
+        {"score": "accuracy", "trials": "n", "rate": "percent"},
+        "new is better than old: +10 points",
+    ),
+]
 
 
 def run(text, *options):
@@ -59,3 +71,8 @@ def test_on_a_terminal_it_asks():
     assert "2. only 'strict' (--where filter=strict)" in asked
     assert done.stdout.startswith(b"Read 60 rows as 30 paired items")
     assert b"+40 points" in done.stdout
+
+
+@pytest.mark.parametrize(("text", "answer", "said"), ANSWERED)
+def test_options_say_what_the_scores_are(text, answer, said):
+    assert said in run(text, *(f"--{name}={value}" for name, value in answer.items()))

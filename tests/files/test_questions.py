@@ -537,3 +537,47 @@ def test_a_first_row_of_scores_names_no_models():
 def test_a_sheets_name_can_raise_the_direction(tmp_path):
     wide().to_excel(tmp_path / "results.xlsx", sheet_name="RMSE")
     assert answered(tmp_path / "results.xlsx", {"direction": "decrease"}).verdict == "worse"
+
+
+@pytest.mark.parametrize(
+    ("title", "cells", "rate"),
+    [
+        ("accuracy", (70, 80), "percent"),
+        ("score", (70, 80), "percent"),
+        ("Correct (%)", (70, 80), "percent"),
+        ("conversion_rate", ("70%", "80%"), "share"),
+        ("mean_accuracy", (0.7, 0.8), "share"),
+    ],
+)
+def test_a_rate_is_no_count_of_successes(title, cells, rate):
+    text = "model,n,{}\nold,1000,{}\nnew,500,{}".format(title, *cells).encode()
+    result = answered(text, {"trials": "n", "rate": rate}, score=title)
+    assert [(entry.n, entry.mean) for entry in result.entries] == [(1000, 0.7), (500, 0.8)]
+
+
+@pytest.mark.parametrize("title", ["conversions", "n_correct", "Sign-ups", "total_orders"])
+def test_a_count_is_known_by_its_name(title):
+    text = f"model,n,{title}\nold,1000,70\nnew,500,80".encode()
+    assert [entry.mean for entry in compare(text, score=title).entries] == [0.07, 0.16]
+
+
+@pytest.mark.parametrize("is_named", [False, True])
+@pytest.mark.parametrize("header", ["n,mean,std", "users,avg_order_value,sd", "users,arpu,se"])
+def test_one_average_for_each_model_is_refused(header, is_named):
+    text = f"variant,{header}\nA,500,10,3\nB,500,12,3".encode()
+    with pytest.raises(InvalidInputError, match="the scores behind it"):
+        compare(text, score=header.split(",")[1] if is_named else None)
+
+
+def test_beside_an_average_only_what_can_be_tested_is_offered():
+    asked = question(b"variant,users,orders,avg_order_value\nA,500,10,30\nB,500,12,31")
+    assert [reading.options for reading in asked.readings] == [{"score": "orders"}]
+
+
+@pytest.mark.parametrize("control", [None, "A"])
+@pytest.mark.parametrize(
+    "rows", [("converted", "not converted"), ("yes", "no"), (1, 0), ("conversions", "visitors")]
+)
+def test_a_table_of_outcomes_is_told_how_to_be_written(rows, control):
+    with pytest.raises(InvalidInputError, match=r"table of counts.*variant,visitors,conversions"):
+        compare("outcome,A,B\n{},100,150\n{},900,850".format(*rows).encode(), control=control)

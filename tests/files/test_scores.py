@@ -56,7 +56,8 @@ def test_predictions_are_marked_against_labels():
         read("text,label,old,new / hi,cat,Cat,cat / yo,dog,cat,dog / x,none,none,cat")[1]
         == expected
     )
-    assert read("y_true,old,new / 1,1.0,TRUE / 0,1.0,FALSE / 0,0.0,TRUE")[1] == expected
+    spellings = "y_true,old,new / 1,1.0,TRUE / 0,1.0,FALSE / 0,0.0,TRUE"
+    assert read(spellings, label="y_true")[1] == expected
     assert read("label,old,new / a,a,a / A,a,A / a,a,A")[1] == expected
     long = "id,model,label,prediction / 1,old,x,x / 1,new,x,y / 2,old,y,y / 2,new,y,y"
     assert read(long)[1] == {"old": [1, 1], "new": [0, 1]}
@@ -111,7 +112,7 @@ def test_a_loss_needs_its_direction():
         ("model,score / a,1 / ,2", "is empty"),
         ("model,iris,wine / a,.9,.8 / b,.7,.6", "rows='models'"),
         ("model,metric,value / a,f1,.9 / a,auc,.8 / b,f1,.7 / b,auc,.6", "several metrics"),
-        ("label,old,new / 1,0.93,0.8 / 0,0.1,0.3", "Probabilities"),
+        ("label,old,new / 1,0.93,0.8 / 0,0.1,0.3", "Brier"),
         ("label,old,new / cat,1,0 / dog,1,1", "scores, or predictions"),
         ("label,old,new / cat,cat, / dog,cat,dog", "missing scores"),
     ],

@@ -87,7 +87,7 @@ def test_a_melted_frame_keeps_what_its_columns_said():
 
 def test_successes_among_trials_may_be_bad():
     text = b"variant,visitors,complaints\nA,1000,100\nB,500,90"
-    assert answered(text, LOWER, score="complaints").verdict == "worse"
+    assert answered(text, {"trials": "visitors"}, LOWER, score="complaints").verdict == "worse"
 
 
 def test_money_with_no_name_may_be_a_cost():

@@ -3,6 +3,7 @@ import html
 import json
 import re
 import shlex
+from urllib.parse import urlencode
 
 import numpy as np
 import pytest
@@ -11,6 +12,7 @@ from peekproof.design.metric import Metric
 from peekproof.looks.results import Result
 from peekproof.web import wording
 from peekproof.web.intervals import rows_of
+from tests.cli.test_compare import ANSWERED
 from tests.integrations import wait_for
 from tests.live import BASKET, CRASH, PURCHASE, REVENUE, Live, around, at, rate, units, with_values
 
@@ -262,6 +264,14 @@ def test_a_bad_comparison_is_refused(api, query, body):
     reply = api.post(f"/compare?{query}", content=body)
     assert reply.status_code == 422
     assert "data-refusal" in reply.text
+
+
+@pytest.mark.parametrize(("text", "answer", "said"), ANSWERED)
+def test_a_comparisons_question_offers_the_answer_that_gives_the_result(api, text, answer, said):
+    query = urlencode(answer)
+    asked = api.post("/compare", params={"score": answer.get("score", "")}, content=text).text
+    assert query.split("&")[-1] in asked
+    assert said in api.post(f"/compare?{query}", content=text).text
 
 
 @pytest.mark.parametrize(

@@ -70,6 +70,10 @@ def compare(
         str | None, reading_option("A long file's scores or predictions.", "COLUMN")
     ] = None,
     label: Annotated[str | None, reading_option("The right answers.", "COLUMN")] = None,
+    loss: Annotated[
+        Literal["absolute", "squared"] | None,
+        reading_option("Scores numeric predictions or probabilities by their error."),
+    ] = None,
     cluster: Annotated[
         str | None, reading_option("Groups related items; @row if none are.", "COLUMN")
     ] = None,
@@ -85,6 +89,10 @@ def compare(
     totals: Annotated[
         Literal["separate", "running", "tally"] | None,
         reading_option("How totals add up; a tally has a row for each outcome."),
+    ] = None,
+    rate: Annotated[
+        Literal["percent", "share"] | None,
+        reading_option("For totals: the score is this part of the trials, and no count."),
     ] = None,
     rows: Annotated[
         Literal["items", "datasets", "models"] | None, reading_option("What a row is.")

@@ -71,6 +71,8 @@ def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -
     trials = next(iter(layout.having("trials")), None)
     if trials is not None and options.totals == "tally":
         totals.count_successes(rows, trials)
+    elif trials is not None and options.rate:
+        totals.count_by_rate(rows, trials, 100 if options.rate == "percent" else 1)
     if trials is not None and not layout.having("item", "dataset", "fold", "repeat"):
         counts = totals.counts_of(rows, trials, options)
         result = run(
@@ -81,7 +83,7 @@ def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -
         if trials is not None:
             totals.turn_into_rates(rows, trials)
         result, units = _compare_rows(rows, options, settings)
-    result.read = _described(rows, result, units)
+    result.read = _described(rows, options, result, units)
     if layout.unread and not (trials is not None and result.design == "independent"):
         rows.notes.append(f"Not read: {layout.tables.names(layout.unread)}.")
     result.warnings[:0] = rows.notes
@@ -122,7 +124,7 @@ def _compare_rows(
     return result, units
 
 
-def _described(rows: ScoreRows, result: Comparison, units: str) -> str:
+def _described(rows: ScoreRows, options: ScoreOptions, result: Comparison, units: str) -> str:
     layout, names = rows.layout, rows.tables.names
     models = listed([entry.name for entry in result.entries])
     if layout.model is None:
@@ -132,7 +134,12 @@ def _described(rows: ScoreRows, result: Comparison, units: str) -> str:
         models += " (one a file)" if layout.header[layout.model] == FILE else ""
     if layout.label is not None:
         score = f"1 where {score} matches {names([layout.label])}"
-    score += "".join(f" out of {names([at])}" for at in layout.having("trials"))
+    elif options.loss:
+        score = f"the {options.loss} error of {score} against {names(layout.having('label'))}"
+    score += "".join(
+        f" {'as a part' if options.rate else 'out'} of {names([at])}"
+        for at in layout.having("trials")
+    )
     score += "".join(f" ({shown(next(iter(rows.codes[at].of)))})" for at in layout.having("metric"))
     keys = layout.having("item", "dataset", "fold")
     return (

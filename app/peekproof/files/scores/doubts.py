@@ -25,8 +25,8 @@ _IDS_TRIED = 20
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
     """Higher is better only if nothing that the file says of its score could mean otherwise."""
     layout = rows.layout
-    if options.direction or layout.label is not None:
-        return options.direction or "increase"
+    if options.direction or layout.having("label"):
+        return options.direction or ("decrease" if options.loss else "increase")
     _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
     if doubt := next(_against_higher(rows), None):
         raise AmbiguousFileError(

@@ -10,7 +10,7 @@ from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import Glance, related
 from peekproof.files.scores.options import ScoreOptions
-from peekproof.files.scores.predictions import meaning
+from peekproof.files.scores.predictions import are_estimates, meaning
 from peekproof.files.table import CHUNK_ROWS
 from peekproof.files.tables import FILE, ROW, Tables
 
@@ -33,14 +33,18 @@ class ScoreLayout:
         if self.model is None and options.entry:
             self.values = [tables.require(name) for name in options.entry]
             self._roles |= dict.fromkeys(self.values)
-        self.label = self._only("label")
+        truth = self._only("label")
+        if options.loss and truth is None:
+            raise InvalidInputError(f"A `loss` needs a `label` column. {tables.described}")
+        self.label = None if options.loss else truth
+        """The column of right answers, if they are classes."""
         if self.model is not None:
             self.values = [tables.require(options.score) if options.score else self._score_column()]
+            self._without_averages(self.values)
         elif not options.entry:
+            self._check_for_a_table_of_counts()
             self._check_which_way_round()
             self.values = self._model_columns()
-        if self.label is not None and not options.label:
-            self._check_for_marks(self.label)
         for at in self.values:
             tables.find(self.header[at])  # Refuses a name that two columns share.
 
@@ -60,13 +64,21 @@ class ScoreLayout:
             at
             for at in self.having(None, "item")
             if self._is_text(at)
+            and (self.label is None or self._hits(at) <= 0.5)
             and least <= len(set(self.glances[at].filled))
             and not self._is_distinct(at)
         ]
         return [self._reading(at, "names the models", "model") for at in found[:5]]
 
     def label_readings(self, positions: Sequence[int]) -> list[Reading]:
-        return [self._reading(at, "holds the right answers", "label") for at in positions[:5]]
+        """For the columns that hold numbers, or classes that another column holds too."""
+        cells = {at: set(self.glances[at].filled) for at in self.having(None)}
+        found = [
+            at
+            for at in positions
+            if not self._is_text(at) or any(cells[at] & cells[k] for k in cells if k != at)
+        ]
+        return [self._reading(at, "holds the right answers", "label") for at in found[:5]]
 
     def _check_header(self) -> None:
         if len(self.header) > _MAX_COLUMNS:
@@ -166,15 +178,41 @@ class ScoreLayout:
             return found[0]
         assert self.model is not None
         found = found if len(found) > 1 else found + rivals
-        readings = [self._reading(at, "holds the scores", "score") for at in found[:15]]
+        offered = self._without_averages(found)
+        readings = [self._reading(at, "holds the scores", "score") for at in offered[:15]]
         if len(found) > 1 and self.header[self.model] == FILE:
             readings.append(self._entries(found))
-        elif len(found) > 1 and self._is_distinct(self.model):
+        elif len(found) > 1 and self._is_distinct(self.model) and not self._are_totals:
             readings.append(Reading("each column is a data set", {"rows": "models"}))
         raise self._question(
             f"{shown(self.header[self.model])} names the models. Which column holds their scores?",
             readings,
         )
+
+    @property
+    def _are_totals(self) -> bool:
+        """Whether each model has one row, with its trials and something made of them."""
+        titles = [self.header[at] for at in self._unread_besides([]) if not self._is_text(at)]
+        kinds = (names.counts_successes, names.is_rate, names.is_average)
+        return (
+            self.model is not None
+            and self._is_distinct(self.model)
+            and any(map(names.counts_trials, titles))
+            and any(is_kind(title) for title in titles for is_kind in kinds)
+        )
+
+    def _without_averages(self, found: list[int]) -> list[int]:
+        """One mean for each model has no test, and must not pass for a count."""
+        means = [at for at in found if names.is_average(self.header[at])]
+        if not means or not self._are_totals:
+            return found
+        rest = [at for at in found if at not in means and not names.is_size(self.header[at])]
+        if not rest:
+            raise InvalidInputError(
+                f"{self.tables.names(means)} holds one average for each model, and a test needs "
+                "the scores behind it. Give a row for each item or user, or a count of successes."
+            )
+        return rest
 
     def _is_rivalled(self, at: int, texts: list[int]) -> bool:
         """Whether the scores may be among the `texts`, and the only numbers something else."""
@@ -182,6 +220,26 @@ class ScoreLayout:
             return bool(texts)
         grades = any(len(set(self.glances[each].filled)) <= _MOST_GRADES for each in texts)
         return grades and self.label is None and not names.is_measure(name)
+
+    def _check_for_a_table_of_counts(self) -> None:
+        """Its rows are outcomes, or trials and successes, and so no items."""
+        first, *others = self.glances
+        if self._options.rows or self.having("item", "dataset", "fold", "label"):
+            return
+        are_outcomes = (
+            first.is_binary if first.numbers else any(map(names.is_an_outcome, first.filled))
+        )
+        are_counts = len(others) > 1 and all(g.is_whole and not g.is_binary for g in others)
+        if (
+            len(set(first.filled)) == len(self.tables.sample[0]) <= 3
+            and are_outcomes
+            and are_counts
+        ):
+            raise InvalidInputError(
+                f"The rows {listed(self.tables.sample[0])} look like a table of counts. Give each "
+                "variant a row with all its trials and its successes, under the header "
+                "variant,visitors,conversions. If they are no counts, set the option `rows`."
+            )
 
     def _check_which_way_round(self) -> None:
         """Rows that are named under no usual title may be models as well as data sets."""
@@ -194,7 +252,8 @@ class ScoreLayout:
         if few and is_named and self._candidates() and not known:
             rows = listed(self.tables.sample[first][:3])
             raise AmbiguousFileError(
-                f"The rows are named {rows} and so on. What are they?",
+                f"The rows are named {rows} and so on. What are they? If they count outcomes, "
+                "give each variant a row, under the header variant,visitors,conversions.",
                 [
                     Reading("models; each column is a data set", {"rows": "models"}),
                     Reading("data sets; the models are columns", {"rows": "datasets"}),
@@ -211,6 +270,13 @@ class ScoreLayout:
         if len(found) < 2:
             # Reading the others names the cell that is no score.
             others = self._unread_besides([])
+            if found and self.label is not None and self._hits(found[0]):
+                raise self._question(
+                    f"Only {self.tables.names(found)} holds the classes of "
+                    f"{self.tables.names([self.label])}. Give every model's predictions, spelt as "
+                    "the labels are, or else every model's scores.",
+                    self.model_readings,
+                )
             texts = [at for at in others if not self.glances[at].numbers]
             if found and not all(map(self._is_distinct, texts)):
                 raise self._question(
@@ -280,7 +346,8 @@ class ScoreLayout:
 
     def _may_be_a_model(self, at: int, title: str) -> bool:
         if self.label is not None:
-            return not names.is_detail(title) and (self._is_text(at) or self._hits(at) > 0.5)
+            is_answer = self._is_text(at) or self.glances[at].is_binary or self._hits(at) > 0.5
+            return is_answer and not names.is_detail(title)
         return not (
             names.is_detail(title)
             or names.is_summary(self.header[at])
@@ -297,32 +364,13 @@ class ScoreLayout:
             return first.ratio(second) <= _OTHER_SCALE
         return first.is_like(second)
 
-    def _check_for_marks(self, label: int) -> None:
-        """Beside labels, zeros and ones may be predictions, or may say whether one was right."""
-        marks = [
-            at
-            for at in self.values
-            if not self._is_text(at)
-            and (names.CORRECTNESS.fullmatch(names.word(self.header[at])) or not self._hits(at))
-        ]
-        if marks:
-            raise AmbiguousFileError(
-                f"Do {self.tables.names(marks)} hold scores, or predictions of "
-                f"{shown(self.header[label])}? Probabilities must first be turned into classes.",
-                [
-                    self._reading(label, "is not needed: they are scores", "ignore"),
-                    self._reading(label, "holds the right answers to them", "label"),
-                ],
-            )
-
     def _hits(self, at: int) -> float:
         """The share of a column's first cells that are labels."""
         assert self.label is not None
         labels, cells = set(map(meaning, self.glances[self.label].filled)), self.glances[at].filled
-        meanings = list(map(meaning, cells))
-        if any(isinstance(m, float) and not m.is_integer() and m not in labels for m in meanings):
+        if are_estimates(cells, labels):
             return 0
-        return sum(each in labels for each in meanings) / max(len(cells), 1)
+        return sum(meaning(cell) in labels for cell in cells) / max(len(cells), 1)
 
     def _is_text(self, at: int) -> bool:
         filled, numbers = self.glances[at]

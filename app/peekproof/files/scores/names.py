@@ -45,7 +45,8 @@ _MAKES = (
     "c4 j48 nb bayes lda qda gbm xgb(oost)? lgbm lightgbm catboost adaboost boosting bagging arima "
     "prophet transformer (distil|ro|de|al)?berta? t5 vit resnet vgg efficientnet mobilenet yolov? "
     "(chat)?gpt(4o)? claude sonnet opus haiku gemini gemma llama mi[sx]tral qwen deepseek phi bm25 "
-    "o[134] grok falcon olmo pythia whisper unet densenet convnext swin"
+    "o[134] grok falcon olmo pythia whisper unet densenet convnext swin xlnet xlmr? electra bart "
+    "ernie minilm mpnet longformer fasttext inception alexnet deit"
 )
 _EDITION = "random|instruct|chat|it|mini|turbo|pro|flash|uncased|openai|anthropic|google|meta"
 _BESIDE_A_MAKE = re.compile(rf"\d.*|.|decision|extra|naive|gradient|regression|{_EDITION}")
@@ -54,6 +55,7 @@ _MODEL_WORD = re.compile(rf"{_PART.pattern}|({'|'.join(_MAKES.split())})\d*")
 _COINED = re.compile(r"[^\W_][A-Z]|[^\W_\d]\d")
 SCORE = re.compile(r"score|value")
 PREDICTION = re.compile(r"prediction|pred|y_pred")
+PREDICTED = _containing("pred prediction predicted")
 OUTPUT = _containing("pred prediction predicted output response prob proba probability logit")
 ANSWER = re.compile(
     r"((correct|gold|true|right|expected|reference)_)(answer|option|choice|class|output|value)"
@@ -69,6 +71,19 @@ _TRIALS = _containing(
     "n count total visitor user session impression trial exposure exposed view sent recipient "
     "sample size visit participant traffic attempt denominator"
 )
+_COUNTED = (
+    "conversion converted success successes succeeded correct right passes passed solved resolved "
+    "win won hit click clicked order purchase purchased purchaser bought buyer signup sign "
+    "subscriber subscribed registration install lead booking open opened retained churned error "
+    "failure failed wrong incorrect bounce"
+)
+_COUNT = re.compile(
+    r"((n|num|number|no(?=_of)|count|total|unique)_(of_)?)?"
+    rf"(?P<what>({'|'.join(_COUNTED.split())})(_up)?)s?(_(count|total|users))?"
+)
+_AVERAGE = _containing("mean avg average median per aov arpu")
+_RATE = _containing("rate pct percent percentage share acc accuracy ctr cvr")
+_SPREAD = _containing("std stdev stddev sd se sem stderr var variance ci")
 _ERRORS = (
     "error err loss losses latency latencies [nr]?msl?e n?mae [sw]?mape mase rmspe [wct]er "
     "perplexity ppl bpb bpc nll logloss brier ece crps fid lpips deviance regret fpr fnr runtime "
@@ -116,9 +131,7 @@ _DETAIL = _containing(
     "difference delta gain improvement change std stderr sd se variance confidence prob "
     "probability p is has flag rank param visitor user session conversion best worst max min"
 )
-# Of two columns, these are models, though among more they could be anything.
-_OF_A_PAIR = re.compile(rf"{_MODEL_WORD.pattern}|alpha|ctr?l|orig(inal)?|teacher|with(out)?")
-# And these tell apart two sides of one model or of one item.
+# These tell apart two sides of one model or of one item.
 _SIDE = _containing(
     "train training val valid validation human judge outcome lower upper height width"
 )
@@ -225,6 +238,31 @@ def counts_trials(name: str) -> bool:
     return bool(_TRIALS.fullmatch(word(name))) and not _LENGTH.fullmatch(word(name))
 
 
+def counts_successes(name: str) -> bool:
+    return bool(_COUNT.fullmatch(word(name)))
+
+
+def is_size(name: str) -> bool:
+    """Whether it is a sample's size or its spread."""
+    return bool(_SPREAD.fullmatch(word(name))) or (
+        counts_trials(name) and not counts_successes(name)
+    )
+
+
+def is_an_outcome(name: str) -> bool:
+    """Whether a row so named is one of a table of outcomes."""
+    return bool(FAILURES.fullmatch(word(name))) or counts_successes(name)
+
+
+def is_rate(name: str) -> bool:
+    return "%" in name or bool(_RATE.fullmatch(word(name)))
+
+
+def is_average(name: str) -> bool:
+    """Whether it is a mean of amounts. Unlike a rate, that does not tell its spread."""
+    return bool(_AVERAGE.fullmatch(word(name))) and not is_rate(name)
+
+
 def words(name: str) -> list[str]:
     return re.findall(r"[^\W_]+", word(name))
 
@@ -259,6 +297,8 @@ def permits_higher(*titles: str) -> bool:
 
 def is_good(name: str) -> bool:
     """Whether it names a score of which more is better, as a bare `mean` does not."""
+    if count := _COUNT.fullmatch(word(name)):
+        name = count["what"].replace("_", "")
     return permits_higher(name) and (any(map(_HIGHER.fullmatch, _terms(name))) or is_measure(name))
 
 

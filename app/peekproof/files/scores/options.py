@@ -30,12 +30,16 @@ class ScoreOptions(BaseModel):
     """In a long file, the column of scores or predictions."""
     label: str | None = None
     """The column of right answers; the models' cells are then predictions."""
+    loss: Literal["absolute", "squared"] | None = None
+    """Predictions are numbers, and each is scored by this error against its label."""
     cluster: str | None = None
     """The column whose rows are not independent of each other, or `@row` if all rows are."""
     trials: str | None = None
     """In a file of totals, the column that `score` counts the successes of."""
     totals: Literal["separate", "running", "tally"] | None = None
     """Rows add up, or each includes those before it, or each counts the trials with its score."""
+    rate: Literal["percent", "share"] | None = None
+    """In a file of totals, `score` is no count but this part of the trials."""
     repeat: Repeated = []
     """Columns that tell apart samples of one item, which are averaged."""
     ignore: Repeated = []
@@ -50,7 +54,9 @@ class ScoreOptions(BaseModel):
     decimal: Decimal | None = None
 
     @model_validator(mode="after")
-    def _knows_its_folds(self) -> Self:
+    def _is_whole(self) -> Self:
+        if self.rate and not self.trials:
+            raise ValueError("a `rate` needs `trials`")
         if self.folds:
             if self.test_train_ratio is not None:
                 raise ValueError("give `folds` or `test_train_ratio`, not both")

@@ -24,11 +24,11 @@ from peekproof.files.scores.codes import (
 )
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
-from peekproof.files.scores.predictions import Classes, mark
+from peekproof.files.scores.predictions import Classes, ask_about_numbers, mark
 from peekproof.files.tables import FILE, ROW, Progress
 from peekproof.stats.arrays import Floats, Ints
 
-_NAMING = ("model", "label", "metric", "dataset", "fold", "repeat", "cluster", "file")
+_NAMING = ("model", "metric", "dataset", "fold", "repeat", "cluster", "file")
 # As many as a frame's `describe()` has.
 _LAST_ROWS = 8
 _LEAST_SUMMED = 5
@@ -57,6 +57,9 @@ class ScoreRows:
         self._check_for_summaries()
         if layout.label is not None:
             self._mark(layout.label)
+        elif options.loss:
+            truth, power = self.cells[layout.having("label")[0]], 1 + (options.loss == "squared")
+            self.cells |= {at: np.abs(self.cells[at] - truth) ** power for at in layout.values}
         self.series = self._by_column() if layout.model is None else self._by_model(layout.model)
         self._check_the_count()
         if layout.model is None:
@@ -105,9 +108,9 @@ class ScoreRows:
         readers: dict[int, Cells] = {
             at: Hashes() for at in layout.having(None) if self._may_group(at)
         }
-        scores = {at: Scores(decimal) for at in layout.values + layout.having("trials")}
+        scores = {at: Scores(decimal) for at in layout.values + layout.having("trials", "label")}
         if layout.label is not None:
-            self.codes |= {at: Codes() for at in layout.values}
+            self.codes |= {at: Codes() for at in (layout.label, *layout.values)}
         readers |= {**scores, **self.codes, **self.ids}
         columns = {at: self.tables.column(at, reader) for at, reader in readers.items()}
         chunks, self.count = [], 0
@@ -182,9 +185,13 @@ class ScoreRows:
 
     def _mark(self, label: int) -> None:
         layout = self.layout
-        classes = {at: Classes(codes.of, self.cells[at]) for at, codes in self.codes.items()}
-        for at in layout.values:
-            self.cells[at] = mark(classes[label], classes[at], layout.header[at], self.notes)
+        labels, *columns = (
+            Classes(layout.header[at], self.codes[at].of, self.cells[at])
+            for at in (label, *layout.values)
+        )
+        marks = [mark(labels, column, self.notes) for column in columns]
+        ask_about_numbers(labels, columns, marks, are_predictions=bool(self._options.label))
+        self.cells |= zip(layout.values, marks, strict=True)
         layout.values = [at for at in layout.values if self.cells[at] is not None]
         if not layout.values:
             raise InvalidInputError(

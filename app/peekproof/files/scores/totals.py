@@ -17,7 +17,7 @@ _MANY_TRIALS = 30
 
 def trials_column(layout: ScoreLayout) -> str | None:
     """The column of trials if its name is usual. It is asked about if it only could be one."""
-    if layout.label is not None:
+    if layout.having("label"):
         return None
     # A stray cell does not hide a column: reading it will name the cell.
     sizes = {
@@ -39,21 +39,30 @@ def trials_column(layout: ScoreLayout) -> str | None:
     # Those who did not convert are more than those who did, and yet no trials.
     failures = [at for at in sizes if names.FAILURES.fullmatch(names.word(layout.header[at]))]
     named = [at for at in named if at not in failures]
-    both = [at for at in named if at in fitting]
+    both, title = [at for at in named if at in fitting], layout.header[layout.values[0]]
     # Rows with few trials may be people, whose trials are not independent.
-    if not has_keys and len(both) == 1 and np.median(sizes[both[0]]) >= _MANY_TRIALS:
+    is_large = len(both) == 1 and np.median(sizes[both[0]]) >= _MANY_TRIALS
+    if not has_keys and is_large and names.counts_successes(title):
         return layout.header[both[0]]
     if doubtful := both if has_keys else fitting or named or failures:
         columns = [layout.header[at] for at in doubtful]
         readings = [
-            Reading(f"it counts successes among {shown(name)}", {"trials": name})
+            Reading(f"a count of successes among {shown(name)}", {"trials": name})
             for at, name in zip(doubtful, columns, strict=True)
-            if at in fitting and at not in failures
+            if at in fitting and at not in failures and not names.is_rate(title)
         ]
+        if not names.counts_successes(title) and not names.is_average(title):
+            readings += [
+                Reading(
+                    f"the {rate} of {shown(name)} that succeeded", {"trials": name, "rate": rate}
+                )
+                for name in (layout.header[at] for at in named)
+                for rate, whole in (("share", 1), ("percent", 100))
+                if all(0 <= x <= whole for x in score.numbers)
+            ]
         raise AmbiguousFileError(
-            f"Beside {shown(columns[0])}, each row of {layout.tables.names(layout.values)} may "
-            "be a total. Totals can be compared only if they count successes, and a column "
-            "counts all trials. What is it?",
+            f"Beside {shown(columns[0])}, each row of {shown(title)} may be a total. Totals can be "
+            "compared only if they are of successes, and a column counts all trials. What is it?",
             [*readings, Reading("one score a row, all of equal weight", {"ignore": columns})],
         )
     return None
@@ -104,6 +113,12 @@ def count_successes(rows: ScoreRows, trials: int) -> None:
         raise InvalidInputError("In a tally, every score must be 0 or 1.")
     for name, (own, scores) in rows.series.items():
         rows.series[name] = ModelScores(own, scores * rows.cells[trials][own])
+
+
+def count_by_rate(rows: ScoreRows, trials: int, whole: int) -> None:
+    rows.notes.append("Successes were worked out from rates. If those are rounded, give counts.")
+    for name, (own, rates) in rows.series.items():
+        rows.series[name] = ModelScores(own, (rates / whole * rows.cells[trials][own]).round())
 
 
 def turn_into_rates(rows: ScoreRows, trials: int) -> None:
