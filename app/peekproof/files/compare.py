@@ -14,7 +14,7 @@ from peekproof.files.cells import listed, plain, shown
 from peekproof.files.formats import sources_of
 from peekproof.files.scores import totals
 from peekproof.files.scores.breakdowns import ask_about_breakdowns
-from peekproof.files.scores.doubts import direction_of
+from peekproof.files.scores.direction import direction_of
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows

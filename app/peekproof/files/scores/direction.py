@@ -1,0 +1,76 @@
+"""Whether a higher score is the better one."""
+
+from collections.abc import Iterator
+from itertools import compress
+
+import numpy as np
+
+from peekproof.design.metric import Direction
+from peekproof.files.cells import listed, shown
+from peekproof.files.labels import loosely
+from peekproof.files.question import AmbiguousFileError, Reading
+from peekproof.files.scores import names
+from peekproof.files.scores.codes import combine, determines, distinct
+from peekproof.files.scores.layout import ScoreLayout
+from peekproof.files.scores.options import ScoreOptions
+from peekproof.files.scores.rows import ScoreRows
+from peekproof.files.scores.turning import folds_question
+from peekproof.files.tables import FILE, ROW
+from peekproof.stats.arrays import Ints
+
+
+def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
+    """Higher is better only if nothing that the file says of its score could mean otherwise."""
+    layout = rows.layout
+    if options.direction or layout.having("label"):
+        return options.direction or ("decrease" if options.loss else "increase")
+    _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
+    if doubt := next(_against_higher(rows), None):
+        raise AmbiguousFileError(
+            f"It is not plain from {shown(doubt.strip())} that higher is better. Which direction "
+            "is good?",
+            [
+                Reading("lower is better", {"direction": "decrease"}),
+                Reading("higher is better", {"direction": "increase"}),
+            ],
+        )
+    return "increase"
+
+
+def _against_higher(rows: ScoreRows) -> Iterator[str]:
+    layout, columns = rows.layout, [rows.layout.header[at] for at in rows.layout.values]
+    is_named = layout.model is not None and not layout.having("metric")
+    if not (names.is_good(columns[0]) if is_named else names.permits_higher(*columns)):
+        yield columns[0]
+    if layout.model is None:
+        yield from filter(names.sounds_lower, columns)
+    elif layout.header[layout.model] == "variable" and not names.permits_higher(*rows.series):
+        yield next(iter(rows.series))  # A melted frame's columns.
+    texts = layout.tables.titles + [n for at in layout.having("dataset") for n in rows.codes[at].of]
+    for at in layout.having(None, "item", "metric", "ignored"):
+        name, cells = layout.header[at], dict.fromkeys(layout.glances[at].filled)
+        if at in layout.values:
+            texts += list(cells)[:1]
+        elif names.is_caption(name, cells):
+            yield from (f"{name}: {c}" for c in cells if not names.caption_permits_higher(name, c))
+        elif len(cells) == 1:
+            texts += [cell for cell in cells if not names.says_all_is_well(cell)]
+    # Free text may hold any word, so there only a known error counts, if the score has no name.
+    is_unnamed = layout.model is None or names.SCORE.fullmatch(names.word(columns[0]))
+    if is_unnamed and not layout.having("metric"):
+        yield from filter(names.names_an_error, texts)
+
+
+def _ask_about_predictions(layout: ScoreLayout, columns: list[str]) -> None:
+    """With no labels, the model that says yes more often would win."""
+    words = [names.word(name) for name in columns]
+    if all(names.OUTPUT.fullmatch(w) and not names.is_measure(w) for w in words):
+        raise AmbiguousFileError(
+            f"{listed(columns)} may hold predictions, and no column is named 'label'. To judge "
+            "predictions, the file needs their right answers.",
+            [
+                *layout.label_readings(layout.unread),
+                Reading("they are scores, and higher is better", {"direction": "increase"}),
+                Reading("they are scores, and lower is better", {"direction": "decrease"}),
+            ],
+        )
