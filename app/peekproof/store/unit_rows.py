@@ -63,8 +63,9 @@ def save_units(writes: Writes, ledgers: Mapping[int, Ledger]) -> dict[int, int |
 
 
 def _deadlines(ledger: Ledger, found: Iterable[Unit]) -> list[Deadlines]:
-    """Each unit's, or none at all where no unit can have any."""
-    return [deadlines(ledger.layout, unit) for unit in found] if ledger.has_deadlines else []
+    """Each unit's, or none at all if no unit falls due, as those rows are quicker to write."""
+    times = [deadlines(ledger.layout, unit) for unit in found] if ledger.has_deadlines else []
+    return times if any(map(itemgetter(1), times)) else []
 
 
 def _run(
