@@ -1,22 +1,14 @@
 """Whether a higher score is the better one."""
 
 from collections.abc import Iterator
-from itertools import compress
-
-import numpy as np
 
 from peekproof.design.metric import Direction
 from peekproof.files.cells import listed, shown
-from peekproof.files.labels import loosely
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.codes import combine, determines, distinct
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
-from peekproof.files.scores.turning import folds_question
-from peekproof.files.tables import FILE, ROW
-from peekproof.stats.arrays import Ints
 
 
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:

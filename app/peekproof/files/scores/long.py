@@ -1,19 +1,11 @@
 """Which column of a long file holds the scores."""
 
-from collections.abc import Sequence
-from itertools import combinations
-
-from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import listed, plain, shown
-from peekproof.files.question import AmbiguousFileError, Reading
+from peekproof.files.cells import shown
+from peekproof.files.question import Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import Glance, related
-from peekproof.files.scores.options import ScoreOptions
-from peekproof.files.scores.predictions import are_estimates, meaning
-from peekproof.files.table import CHUNK_ROWS
-from peekproof.files.tables import FILE, ROW, Tables
 from peekproof.files.scores.roles import Roles
+from peekproof.files.tables import FILE
 
 _MOST_GRADES = 10
 

@@ -1,14 +1,13 @@
 """The parts that a scores file's columns have by an option or by a usual name."""
 
 from collections.abc import Sequence
-from itertools import combinations
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import Glance, related
+from peekproof.files.scores.cells import Glance
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import are_estimates, meaning
 from peekproof.files.table import CHUNK_ROWS

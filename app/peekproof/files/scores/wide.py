@@ -1,18 +1,13 @@
 """Which columns of a wide file are the models."""
 
-from collections.abc import Sequence
 from itertools import combinations
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import listed, plain, shown
+from peekproof.files.cells import listed, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import Glance, related
-from peekproof.files.scores.options import ScoreOptions
-from peekproof.files.scores.predictions import are_estimates, meaning
-from peekproof.files.table import CHUNK_ROWS
-from peekproof.files.tables import FILE, ROW, Tables
+from peekproof.files.scores.cells import related
 from peekproof.files.scores.roles import Roles
 
 _OTHER_SCALE = 20
@@ -77,15 +72,9 @@ def _check_for_a_table_of_counts(roles: Roles) -> None:
     first, *others = roles.glances
     if roles.options.rows or roles.having("item", "dataset", "fold", "label"):
         return
-    are_outcomes = (
-        first.is_binary if first.numbers else any(map(names.is_an_outcome, first.filled))
-    )
+    are_outcomes = first.is_binary if first.numbers else any(map(names.is_an_outcome, first.filled))
     are_counts = len(others) > 1 and all(g.is_whole and not g.is_binary for g in others)
-    if (
-        len(set(first.filled)) == len(roles.tables.sample[0]) <= 3
-        and are_outcomes
-        and are_counts
-    ):
+    if len(set(first.filled)) == len(roles.tables.sample[0]) <= 3 and are_outcomes and are_counts:
         raise InvalidInputError(
             f"The rows {listed(roles.tables.sample[0])} look like a table of counts. Give each "
             "variant a row with all its trials and its successes, under the header "
