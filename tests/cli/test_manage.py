@@ -4,7 +4,7 @@ import pytest
 from typer.testing import CliRunner
 
 from peekproof.cli.main import cli
-from tests.live import Live
+from tests.live import PURCHASE, REVENUE, Live, around, rate, units, with_values
 
 
 @pytest.fixture
@@ -36,6 +36,13 @@ def test_a_wrong_command_names_its_cause_and_changes_nothing(server, run):
     assert "Unknown variant 'blue'" in run("stop", live.key, "--ship", "blue").exception.detail
     assert "'editor'" in run("key", "ci", "--role", "root").exception.detail
     assert len(live.get("/history")["ledger"]) == 1
+
+
+def test_the_list_names_a_harm_beside_a_win(server, run):
+    live = Live(server.client, PURCHASE, REVENUE)
+    events = units(control=rate(0.1, 300), green=rate(0.4, 300))
+    live.send(with_values(events, "revenue", control=around(17, 300), green=around(10, 300)))
+    assert "better, harm to revenue" in run("list").output
 
 
 def test_register_replaces_only_when_told_to(server, run, tmp_path):

@@ -9,6 +9,7 @@ import pytest
 import peekproof
 from peekproof.health.pulses import Pulses
 from peekproof.units.effects import Beat
+from peekproof.verdicts.notices import Headline, notices_of
 from peekproof.web.advice import next_step
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
@@ -132,6 +133,25 @@ def test_a_decision_from_before_the_break_stands(live):
     sent = [e for e in CLEAR_GAIN if e.variant == NEW or e.day < 10]
     status = run(EXPOSURES + sent, live=live)
     assert (status.verdict, bool(detail(status, "missing_outcomes"))) == ("better", True)
+    assert "If it is harmless, ship new" in next_step(status)
+    assert "After shipping" not in status.summary
+
+
+def test_a_winner_whose_values_have_stopped_is_not_advised_and_is_announced():
+    events = EXPOSURES + held_back(CLEAR_GAIN, NEW, 11.2, 99, until=17)
+    before, stopped, mended = (run(events, days=days) for days in (11, 14, 19))
+    assert {status.winner for status in (before, stopped, mended)} == {NEW}
+    assert stopped.summary.startswith("Do not act on the result for new yet. new has had no value")
+    assert "After shipping" not in stopped.summary
+    assert next_step(stopped).startswith("Decide nothing yet")
+    assert "ship new" in next_step(mended)
+
+    def notices(earlier):
+        return list(notices_of(Headline.model_validate(earlier.model_dump()), stopped, START))
+
+    (notice,) = notices(before)
+    assert (notice.type, notice.data.doubts[0].undermines) == ("experiment.doubt", [NEW])
+    assert not notices(stopped)
 
 
 def test_a_variant_that_only_takes_longer_has_no_gap():

@@ -64,8 +64,28 @@ def test_the_summary_names_the_cause(key, misstate):
     (detail,) = warned(status)
     assert "time zone" in detail
     assert detail in status.summary
-    futile = status.model_copy(update={"verdict": "futile"})
-    assert next_step(futile).startswith("Look into the health warning")
+
+
+def test_a_gain_that_they_hide_brings_no_advice_to_stop():
+    def status(zone):
+        metric = {"key": "bought", "type": "binary", "window": "P1D", "baseline": 0.2}
+        plan = {"variants": ["old", "new"], "metrics": [metric | {"mde": {"relative": 0.3}}]}
+        test, random = peekproof.Experiment(plan), Random(1)
+        for unit in range(4000):
+            came, variant = START + hours(unit / 16), ["old", "new"][unit % 2]
+            times = [came + hours(0.1)] * (random.random() < 0.3 + 0.1 * (unit % 2))
+            times += [came + hours(12)] * (unit // 2 % 20 == 0)
+            bought = [{"unit": unit, "time": time, "values": {"bought": 1}} for time in times]
+            test.send([{"unit": unit, "variant": variant, "time": came + hours(zone)}, *bought])
+        test.settle()
+        return test.status
+
+    assert status(0).winner == "new"
+    hidden = status(9)
+    assert hidden.verdict == "futile"
+    assert hidden.summary.startswith(f"Do not act on the result for new yet. {warned(hidden)[0]}")
+    assert "Stopping is advised" not in hidden.summary
+    assert next_step(hidden).startswith("Decide nothing yet")
 
 
 @pytest.mark.parametrize("window", ["PT1H", "P3D"])

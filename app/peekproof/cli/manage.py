@@ -128,6 +128,11 @@ def _figures(status: dict[str, Any] | None) -> tuple[str, str, str]:
     if status is None:
         return "", "", ""
     verdict = status["verdict"] + ", alarm" * bool(status.get("alarms"))
+    verdict += ", in doubt" * any(check.get("undermines") for check in status["health"])
+    rows = status["results"] + status["segments"]
+    harmed = dict.fromkeys(row["metric"] for row in rows if row["verdict"] == "worse")
+    if harmed and status["verdict"] not in ("worse", "invalid"):
+        verdict += f", harm to {', '.join(harmed)}"
     return verdict, f"{sum(status['units'].values()):,}", _served(status.get("serving", {}))
 
 

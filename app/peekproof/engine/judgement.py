@@ -1,20 +1,22 @@
 """Joins the results and the health checks into a verdict. Each depends on the other."""
 
+from dataclasses import replace
 from functools import partial
 from typing import NamedTuple
 
+from peekproof.design.registration import Registration
 from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
 from peekproof.health.checks import Context
 from peekproof.health.counts import Tally
 from peekproof.health.doubts import doubt_symptoms
-from peekproof.health.grading import checks_of
+from peekproof.health.grading import Symptom, checks_of
 from peekproof.health.silence import silences
 from peekproof.health.state import Check
 from peekproof.looks.hindsight import Doubt
 from peekproof.looks.results import Arm, Result
 from peekproof.units.records import Head
-from peekproof.verdicts.verdict import Verdict, decide, grounds_of
+from peekproof.verdicts.verdict import Verdict, decide, grounds_of, treatments_of, undermined_by
 
 
 class Judgement(NamedTuple):
@@ -41,10 +43,24 @@ def judgement_of(
     decisive = judged.verdict in ("better", "worse")
     grounds = grounds_of(judged.results, judged.winner) if decisive else []
     symptoms += doubt_symptoms(judged.doubts, {(r.metric, r.variant) for r in grounds})
-    checks = checks_of(symptoms)
+    checks = checks_of(_weighed(symptoms, experiment.registration, judged))
     if any(check.state == "fail" for check in checks):
         judged = judged._replace(verdict="invalid", winner=None)
     return judged, checks
+
+
+def _weighed(
+    symptoms: list[Symptom], registration: Registration, judged: Judgement
+) -> list[Symptom]:
+    """Tells each what it undermines: any that it has a part in, of those that all do together."""
+    doubted = {claim for each in symptoms if each.holds[-1] for claim in each.doubted}
+    treatments = treatments_of(registration, judged.results)
+    names = undermined_by(doubted, treatments, judged.verdict, judged.winner)
+    claims = [(r.metric, r.variant, r.verdict) for r in judged.results if r.variant in names]
+    return [
+        replace(each, undermines=tuple(claim[1] for claim in claims if claim in each.doubted))
+        for each in symptoms
+    ]
 
 
 def _judge(

@@ -101,6 +101,8 @@ class Shortfall:
     figures: str
     """What a blind test leaves out."""
     advice: str
+    stopped: tuple[str, ...] = ()
+    """The variant, if it has had none since. A win of its may no longer hold."""
 
 
 def shortfalls(layout: Layout, state: HealthState, alpha: float) -> Iterator[Shortfall]:
@@ -136,6 +138,7 @@ def _stopped(position: int, treatments: range, name: str, variant: str, gap: Gap
         f", though {gap.others:,} other units have",
         f"Either {variant} broke or its feed did. Send what is missing; if there really were none, "
         "send one 0 timed then, within the window of one of its units.",
+        () if gap.end else (variant,),
     )
 
 

@@ -1,7 +1,8 @@
 """A symptom, how grave it is, and the state in which it leaves its check."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from dataclasses import dataclass, replace
+from itertools import product
 from typing import Literal
 
 import numpy as np
@@ -27,6 +28,12 @@ _PASSES = {
 }
 
 
+Claim = tuple[str, str, str]
+"""A result's metric, treatment and verdict."""
+# The verdicts that a bias may have made, if it is for the treatment and if it is against it.
+FLATTERED, SLIGHTED = ("better", "safe"), ("futile", "inconclusive")
+
+
 @dataclass(frozen=True)
 class Symptom:
     check: str
@@ -40,6 +47,15 @@ class Symptom:
     """The units with a value, if it is a fault that can sway a look at once."""
     excused: bool = False
     """Whether it would fail, had it not begun after the decision."""
+    doubted: frozenset[Claim] = frozenset()
+    """What its cause would make wrong. The counts cannot prove that, so it only warns."""
+    undermines: tuple[str, ...] = ()
+    """The treatments on which the advice rests on one of those."""
+
+    def doubting(
+        self, metrics: Iterable[str], treatments: Iterable[str], verdicts: Iterable[str]
+    ) -> "Symptom":
+        return replace(self, doubted=frozenset(product(metrics, treatments, verdicts)))
 
 
 def warning(check: str, holds: object, detail: str) -> Symptom:
@@ -50,10 +66,11 @@ def fails(symptom: Symptom) -> bool:
     return symptom.state == "fail" and bool(symptom.holds[-1])
 
 
-def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
+def checks_of(symptoms: Collection[Symptom]) -> list[Check]:
     """Each check is in the state of the first of its gravest symptoms.
 
-    One that has nothing to say when it passes is then left out.
+    One that has nothing to say when it passes is then left out. Warnings that undermine a verdict
+    go before any other, and are all told.
     """
     checks: dict[str, Check] = {}
     for symptom in symptoms:
@@ -62,6 +79,11 @@ def checks_of(symptoms: Iterable[Symptom]) -> list[Check]:
         graver = check.state == "pass" or (check.state, symptom.state) == ("warn", "fail")
         if symptom.holds[-1] and graver:
             checks[name] = Check(check=name, state=symptom.state, detail=symptom.detail())
+    for name, check in checks.items():
+        grave = [s for s in symptoms if s.check == name and s.undermines and s.holds[-1]]
+        if grave and check.state == "warn":
+            check.detail = " ".join(dict.fromkeys(s.detail() for s in grave))
+            check.undermines = list(dict.fromkeys(v for s in grave for v in s.undermines))
     return [check for check in checks.values() if check.detail]
 
 

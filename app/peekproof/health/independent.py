@@ -15,7 +15,7 @@ from peekproof.health.aliases import alias_symptoms, shares_left
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
-from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
+from peekproof.health.grading import FLATTERED, Symptom, fails, lagging, too_late_to_matter, warning
 from peekproof.health.lumps import LONGEST_LUMP, NO_VARIANT, Lumps
 from peekproof.health.symptoms import EARLY_ONE_IN, Symptoms
 from peekproof.health.times import misplaced_times
@@ -231,4 +231,5 @@ class IndependentHealth(EventHealth):
             figures = "" if context.blind else each.figures
             key = self._registration.metrics[each.position].key
             detail = f"{each.finding}{figures}, so looks at {key} wait for it. {each.advice}"
-            yield warning("missing_outcomes", True, detail)
+            verdicts = (*FLATTERED, "futile", "continue")
+            yield warning("missing_outcomes", True, detail).doubting([key], each.stopped, verdicts)

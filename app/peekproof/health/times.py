@@ -5,7 +5,7 @@ from math import log
 
 import numpy as np
 
-from peekproof.health.grading import Symptom, warning
+from peekproof.health.grading import SLIGHTED, Symptom, warning
 from peekproof.health.periods import PERIOD, Periods
 from peekproof.stats.multinomial import log_evidence_against
 from peekproof.timing import DAY
@@ -20,6 +20,7 @@ def misplaced_times(
     layout: Layout, head: Head, periods: Periods, alpha: float
 ) -> Iterator[Symptom]:
     """Such outcomes fall in no window, so they would hide an effect without a trace."""
+    registration = layout.registration
     for name, value in layout.named.items():
         before, after = head.nearby.get(value.position, (0, 0))
         latest, _ = head.latest_values.get(value.position, (0, 0))
@@ -31,6 +32,7 @@ def misplaced_times(
         shares = np.array([_USUAL_EXCESS, seen]) / (_USUAL_EXCESS + seen)
         evidence = log_evidence_against(np.array([before, after]), shares, concentration=10)
         if before * seen > after * _USUAL_EXCESS and evidence >= -log(alpha):
+            readers = (registration.metrics[at].key for at in value.readers)
             yield warning(
                 "event_times",
                 True,
@@ -39,4 +41,4 @@ def misplaced_times(
                 "or have a date alone, the windows miss those outcomes and hide any effect. "
                 "Wrongly timed exposures can be sent again. Wrongly timed values stay, even if "
                 "they are sent again, so they need a new experiment.",
-            )
+            ).doubting(readers, registration.variants[1:], (*SLIGHTED, "safe"))

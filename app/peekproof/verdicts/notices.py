@@ -7,7 +7,7 @@ from typing import Literal
 from pydantic import Field
 
 from peekproof.design.fields import Reply
-from peekproof.health.state import Check
+from peekproof.health.state import Check, undermined
 from peekproof.looks.results import Alarm, ResultVerdict, Segment
 from peekproof.verdicts.status import Status
 from peekproof.verdicts.verdict import Verdict, harms_among
@@ -16,6 +16,7 @@ NoticeType = Literal[
     "experiment.verdict",
     "experiment.alarm",
     "experiment.harm",
+    "experiment.doubt",
     "experiment.health_failed",
     "experiment.recovered",
     "webhook.test",
@@ -60,6 +61,8 @@ class NoticeData(Reply):
     """The one that an `experiment.alarm` announces."""
     new_harms: list[ResultHeadline] = Field(default=[])
     """The results that have just become `worse`."""
+    doubts: list[Check] = Field(default=[])
+    """The warnings that undermine the verdict. While there is one, do not act on it."""
 
 
 class Notice(Reply):
@@ -95,6 +98,7 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         units=status.units,
         failing=Headline(verdict=status.verdict, health=status.health).failing,
         new_harms=_new_harms(before, status),
+        doubts=[check for check in status.health if check.undermines],
     )
     known = {(alarm.variant, alarm.metric) for alarm in before.alarms}
     for alarm in status.alarms:
@@ -109,6 +113,8 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         yield Notice(type="experiment.verdict", timestamp=at, data=data)
     elif data.new_harms:
         yield Notice(type="experiment.harm", timestamp=at, data=data)
+    elif not data.failing and {*undermined(status.health)} - {*undermined(before.health)}:
+        yield Notice(type="experiment.doubt", timestamp=at, data=data)
 
 
 def _new_harms(before: Headline, status: Status) -> list[ResultHeadline]:

@@ -8,7 +8,7 @@ from math import floor, inf, isfinite, log10
 
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
-from peekproof.health.state import Check
+from peekproof.health.state import Check, undermined
 from peekproof.looks.results import Alarm, Result
 from peekproof.timing import DAY
 from peekproof.verdicts.serving import HOW_TO_WITHDRAW
@@ -74,13 +74,17 @@ def _verdict(situation: Situation) -> str:
         sequel = {"effect_drift": wording.drifts, "sample_ratio": wording.dropped}.get(cause.check)
         more = sequel() if sequel else ""
         return f"{opening}Do not trust these results{until}. {cause.detail}{more}"
-    warned = [check for check in situation.health if check.state == "warn"]
+    warned = [check for check in situation.health if check.state == "warn" and not check.undermines]
     warnings = [check.check.replace("_", " ") for check in warned]
     doubts = f"Health warning: {', '.join(warnings)}." if warnings else ""
     doubts += "".join(f" {c.detail}" for c in warned if c.check == "event_times")
-    if situation.verdict == "worse":
-        return f"Keep {wording.control}: {harms}. {doubts}".strip() + wording.limits()
-    return f"{opening}{doubts}{' ' * bool(doubts)}{wording.headline()}{wording.limits()}"
+    if situation.verdict != "worse":
+        parts = [opening.strip(), wording.hold(), doubts, wording.headline()]
+    elif wording.undermined:
+        parts = [wording.hold(), f"As measured, {harms}.", doubts]
+    else:
+        parts = [f"Keep {wording.control}: {harms}.", doubts]
+    return " ".join(filter(None, parts)) + wording.limits()
 
 
 def format_change(metric: Metric, amount: float, width: float = inf) -> str:
@@ -107,6 +111,13 @@ class _Wording:
         # What a withdrawn treatment lacks is no longer awaited.
         self.deciding = [r for r in deciding if r.decision or r.variant not in gone] or deciding
         self.control = situation.registration.variants[0]
+        self.undermined = undermined(situation.health)
+
+    def hold(self) -> str:
+        """Why no advice is given on some treatments."""
+        names = ", ".join(self.undermined)
+        causes = " ".join(check.detail for check in self.situation.health if check.undermines)
+        return f"Do not act on the result for {names} yet. {causes}" if names else ""
 
     def harms(self) -> str:
         """Every result that is `worse`, those that decide first. Only the first few get figures."""
@@ -130,7 +141,9 @@ class _Wording:
     def withdrawals(self) -> str:
         now = self.situation
         harmful = [
-            name for name, own in self.treatments.items() if own.harms and name in now.served
+            name
+            for name, own in self.treatments.items()
+            if own.harms and name in now.served and name not in self.undermined
         ]
         return (
             f" Withdraw {', '.join(harmful)}. {HOW_TO_WITHDRAW}"
@@ -185,6 +198,7 @@ class _Wording:
         findings = _listed([f"{_each_of(names)} {finding}" for finding, names in alike.items()])
         if now.verdict == "futile":
             advice = "Not worth running on" if now.stopped else "Stopping is advised"
+            advice = "As measured" if self.undermined else advice
             return f"{advice}: {findings}. This does not show that there is no effect."
         if now.verdict == "inconclusive":
             return self._inconclusive(findings, sample)
@@ -261,17 +275,26 @@ class _Wording:
     def _win(self, winner: str) -> str:
         treatment = self.treatments[winner]
         gain = treatment.gains[0]
-        text = f"{winner} is better than {self.control}: it {self._established(gain)}."
+        text = "As measured, " * (winner in self.undermined)
+        text += f"{winner} is better than {self.control}: it {self._established(gain)}."
         if others := [result for result in treatment.primaries if result.verdict != "better"]:
             changes = " and ".join(map(self._change, others[:_MOST_CLAUSES]))
             text += f" No gain is shown where it {changes}."
         drifted = {metric for metric, variant in self.situation.drifted if variant == winner}
+        if winner in self.undermined:
+            return text + self.drifts(winner)
         if treatment.guardrails:
             moved = any(result.metric in drifted for result in treatment.guardrails)
             text += f" Every guardrail {'was' if moved else 'is'} safe"
             text += f" for {winner}" * (len(self.treatments) > 1) + " when decided" * moved + "."
         text += self._rivals(gain) + self.drifts(winner)
-        if gain.metric not in drifted and (expected := self._expected(gain)):
+        # Values that are missing, even since the decision, are missing from the forecast too.
+        lacks = any(
+            check.lacks_values and repr(name) in check.detail
+            for check in self.situation.health
+            for name in self.metrics[gain.metric].inputs
+        )
+        if not (lacks or gain.metric in drifted) and (expected := self._expected(gain)):
             after = "After shipping" + f" {winner}" * (len(self.treatments) > 1)
             text += f" {after}, expect about {expected}, allowing for the luck in a win."
         if gain.exceeds_mde is False:
@@ -328,7 +351,8 @@ class _Wording:
             text += _NO_FINAL_LOOK
         # More units would neither tame an outlier nor mend a feed.
         elif needed and not any(
-            c.lacks_values or (c.check, c.state) == ("outliers", "warn") for c in now.health
+            c.lacks_values or c.undermines or (c.check, c.state) == ("outliers", "warn")
+            for c in now.health
         ):
             text += f" A new experiment of about {needed:,} units should settle it."
         elif self.situation.progress < 1:

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from peekproof.design.registration import Registration
+from peekproof.health.grading import Claim
 from peekproof.looks.results import Result
 
 Verdict = Literal["invalid", "better", "worse", "futile", "inconclusive", "continue"]
@@ -88,6 +89,29 @@ def harms_among(results: list[Result]) -> list[Result]:
 def grounds_of(results: list[Result], winner: str | None) -> list[Result]:
     """The results that the verdict rests on."""
     return [r for r in results if r.role != "secondary" and winner in (None, r.variant)]
+
+
+def undermined_by(
+    doubted: Collection[Claim],
+    treatments: dict[str, Treatment],
+    verdict: Verdict,
+    winner: str | None,
+) -> list[str]:
+    """The treatments on which the advice would be otherwise, were those claims wrong."""
+
+    def doubts(results: list[Result]) -> list[bool]:
+        return [(r.metric, r.variant, r.verdict) in doubted for r in results]
+
+    def rests_on_them(name: str, own: Treatment) -> bool:
+        if own.harms:
+            return all(doubts(own.harms))
+        if name == winner:
+            return any(doubts(own.primaries + own.guardrails))
+        return verdict in ("futile", "inconclusive") and any(
+            doubts([r for r in own.primaries if r not in own.gains] + own.unproven_guardrails)
+        )
+
+    return [name for name, own in treatments.items() if rests_on_them(name, own)]
 
 
 def rivals_of(registration: Registration, results: list[Result], winner: str | None) -> list[str]:

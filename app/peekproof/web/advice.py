@@ -3,6 +3,7 @@
 import re
 from datetime import datetime, timedelta
 
+from peekproof.health.state import undermined
 from peekproof.looks.results import Alarm
 from peekproof.verdicts.serving import HOW_TO_WITHDRAW
 from peekproof.verdicts.status import Status
@@ -44,11 +45,21 @@ def harmful(status: Status) -> list[str]:
 
 
 def to_withdraw(status: Status) -> list[str]:
-    return [variant for variant in harmful(status) if is_served(status, variant)]
+    doubted = undermined(status.health)
+    return [name for name in harmful(status) if is_served(status, name) and name not in doubted]
+
+
+def in_doubt(status: Status) -> bool:
+    """Whether a warning undermines the experiment's verdict, and not only a loser's."""
+    doubted = undermined(status.health)
+    decided = status.verdict not in ("continue", "invalid")
+    return status.winner in doubted if status.winner else decided and bool(doubted)
 
 
 def doubt_on_shipping(status: Status, variant: str) -> str | None:
     """Why the data do not bear out serving it to everyone."""
+    if in_doubt(status):
+        return "A health warning puts the verdict in doubt. Rule out its cause first."
     if variant == next(iter(status.units)):
         won = status.winner and status.winner not in harmful(status)
         return f"{status.winner} has won, and this gives up its gain." if won else None
@@ -88,6 +99,8 @@ def next_step(status: Status, now: datetime | None = None, *, behind: bool = Fal
             f"{status.winner} has won, but was taken back. Ship it only if the fault lay "
             "elsewhere: a mended variant needs a new test."
         )
+    if in_doubt(status):
+        return "Decide nothing yet: the verdict holds only if the health warning proves harmless."
     if advice := _on_what_is_served(status):
         return advice
     advice = _on_the_verdict(status)
@@ -114,6 +127,8 @@ def _after_the_decision(status: Status) -> str | None:
         return f"Everyone gets {everyone}, which has done worse than {control}. Withdraw it."
     if status.verdict == "invalid" and everyone != control:
         return f"Everyone gets {everyone}, but these figures are no ground for it."
+    if in_doubt(status) and everyone != control:
+        return f"Everyone gets {everyone}, but its result is in doubt: see the health warning."
     if everyone != shipped:
         return f"{shipped} was shipped and then taken back: everyone gets {everyone}."
     return _all_done(everyone)
@@ -209,6 +224,7 @@ def _while_undecided(status: Status, now: datetime | None, behind: bool) -> str:
             f"Data have stopped: none has come since {moment(status.last_event_at)}. "
             "Mend what sends them, or stop the experiment."
         )
-    if any(c.lacks_values or (c.check, c.state) == ("late_events", "warn") for c in status.health):
+    late = any((check.check, check.state) == ("late_events", "warn") for check in status.health)
+    if late or _lacks_values(status) or undermined(status.health):
         return "Look into the health warning, and keep it running meanwhile."
     return "Keep it running, and act only on a verdict or an alarm. Looking again costs nothing."
