@@ -23,6 +23,11 @@ ANSWERED = [
         {"score": "accuracy", "trials": "n", "rate": "percent"},
         "new is better than old: +10 points",
     ),
+    (
+        "model,correct,wrong\nold,700,300\nnew,400,100",
+        {"score": "correct", "failures": "wrong"},
+        "new is better than old: +10 points",
+    ),
 ]
 
 

@@ -100,10 +100,25 @@ def test_one_models_marks_beside_anothers_classes_are_refused():
 
 def test_a_fraction_among_whole_answers_may_be_just_a_wrong_one():
     frame = labelled(ROWS % 50, old=np.where(OLD, ROWS % 50, 2.5), new=ROWS % 50)
-    assert answered(frame, {"label": "label"}).difference.estimate == approx(0.4)
+    assert answered(frame, {"loss": "match"}).difference.estimate == approx(0.4)
 
 
 def test_classes_that_are_named_as_predictions_may_be_no_better_than_chance():
     frame = labelled([0, 1], old=ROWS // 2 % 2, new=ROWS // 4 % 2)
     frame = frame.melt(["id", "label"], var_name="model", value_name="prediction")
     assert [entry.mean for entry in compare(frame).entries] == [0.5, 0.5]
+
+
+@pytest.mark.parametrize("fraction", [0, 0.25])
+def test_a_target_of_any_name_is_offered_and_a_near_miss_is_asked_about(fraction):
+    price = ROWS * 7 % 600 + 100 + fraction
+    frame = pd.DataFrame({"id": ROWS, "price": price, "old": price + 2 + OLD * 5, "new": price + 1})
+    result = answered(frame, {"label": "price"}, {"loss": "absolute"})
+    assert result.difference.estimate == approx(-4)
+
+
+def test_an_outcome_of_any_name_is_offered_beside_probabilities():
+    frame = labelled([0, 1], old=np.resize([0.4, 0.6], 600), new=np.resize([0.1, 0.9], 600))
+    frame = frame.rename(columns={"label": "churned"})
+    result = answered(frame, {"label": "churned"}, {"loss": "squared"})
+    assert result.difference.estimate == approx(-0.15)

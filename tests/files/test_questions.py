@@ -141,9 +141,12 @@ def test_a_tally_is_read_as_its_counts():
 
 
 @pytest.mark.parametrize("others", ["not_converted", "failures"])
-def test_failures_are_not_offered_as_trials(others):
+def test_failures_are_offered_as_such_and_not_as_trials(others):
     asked = question(f"variant,converted,{others}\nA,100,900\nB,90,410".encode(), score="converted")
-    assert [reading.options for reading in asked.readings] == [{"ignore": [others]}]
+    assert [reading.options for reading in asked.readings] == [
+        {"failures": others},
+        {"ignore": [others]},
+    ]
 
 
 def test_totals_side_by_side_are_not_compared_as_scores():
@@ -581,3 +584,15 @@ def test_beside_an_average_only_what_can_be_tested_is_offered():
 def test_a_table_of_outcomes_is_told_how_to_be_written(rows, control):
     with pytest.raises(InvalidInputError, match=r"table of counts.*variant,visitors,conversions"):
         compare("outcome,A,B\n{},100,150\n{},900,850".format(*rows).encode(), control=control)
+
+
+@pytest.mark.parametrize("header", ["converted,not_converted", "1,0", "True,False", "won,lost"])
+def test_a_cross_table_with_a_row_for_each_variant(header):
+    text, (score, rest) = f"variant,{header}\nA,100,900\nB,300,200".encode(), header.split(",")
+    result = answered(text, {"score": score}, {"failures": rest}, direction="increase")
+    assert [(entry.n, entry.mean) for entry in result.entries] == [(1000, 0.1), (500, 0.6)]
+
+
+def test_a_tally_of_pairs_is_not_four_items():
+    text = b"old,new,count\n1,1,800\n1,0,20\n0,1,50\n0,0,130"
+    assert "a row for each item" in question(text, **BOTH).detail

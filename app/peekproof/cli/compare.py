@@ -71,8 +71,8 @@ def compare(
     ] = None,
     label: Annotated[str | None, reading_option("The right answers.", "COLUMN")] = None,
     loss: Annotated[
-        Literal["absolute", "squared"] | None,
-        reading_option("Scores numeric predictions or probabilities by their error."),
+        Literal["absolute", "squared", "match"] | None,
+        reading_option("Scores numeric predictions by their error, or by a match."),
     ] = None,
     cluster: Annotated[
         str | None, reading_option("Groups related items; @row if none are.", "COLUMN")
@@ -85,6 +85,9 @@ def compare(
     ] = None,
     trials: Annotated[
         str | None, reading_option("For totals: what the score is out of.", "COLUMN")
+    ] = None,
+    failures: Annotated[
+        str | None, reading_option("For totals: the count of those that failed.", "COLUMN")
     ] = None,
     totals: Annotated[
         Literal["separate", "running", "tally"] | None,

@@ -58,7 +58,7 @@ def compare_tables(
         tables.keep_only(options.where)
         tables, options = turned(tables, options)
         layout = ScoreLayout(tables, options)
-        if not options.trials and (trials := totals.trials_column(layout)):
+        if not layout.having("trials") and (trials := totals.trials_column(layout)):
             options = options.model_copy(update={"trials": trials})
             layout = ScoreLayout(tables, options)
         return _compare(ScoreRows(layout, options, on_progress), options, settings)
@@ -134,12 +134,10 @@ def _described(rows: ScoreRows, options: ScoreOptions, result: Comparison, units
         models += " (one a file)" if layout.header[layout.model] == FILE else ""
     if layout.label is not None:
         score = f"1 where {score} matches {names([layout.label])}"
-    elif options.loss:
+    elif options.has_estimates:
         score = f"the {options.loss} error of {score} against {names(layout.having('label'))}"
-    score += "".join(
-        f" {'as a part' if options.rate else 'out'} of {names([at])}"
-        for at in layout.having("trials")
-    )
+    beside = "against" if options.failures else "as a part of" if options.rate else "out of"
+    score += "".join(f" {beside} {names([at])}" for at in layout.having("trials"))
     score += "".join(f" ({shown(next(iter(rows.codes[at].of)))})" for at in layout.having("metric"))
     keys = layout.having("item", "dataset", "fold")
     return (

@@ -15,7 +15,7 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
     """Higher is better only if nothing that the file says of its score could mean otherwise."""
     layout = rows.layout
     if options.direction or layout.having("label"):
-        return options.direction or ("decrease" if options.loss else "increase")
+        return options.direction or ("decrease" if options.has_estimates else "increase")
     _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
     if doubt := next(_against_higher(rows), None):
         raise AmbiguousFileError(

@@ -1,5 +1,6 @@
 """Which column of a scores file holds what: by an option, by a usual name, or else it is asked."""
 
+from peekproof.errors import InvalidInputError
 from peekproof.files.scores.long import score_column
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.roles import Roles
@@ -12,6 +13,10 @@ class ScoreLayout(Roles):
 
     def __init__(self, tables: Tables, options: ScoreOptions) -> None:
         super().__init__(tables, options)
+        if options.failures and (self.model is None or not self.having("trials")):
+            raise InvalidInputError(
+                f"`failures` needs a column of models and another of successes. {tables.described}"
+            )
         if self.model is not None:
             self.values = [score_column(self)]
         else:

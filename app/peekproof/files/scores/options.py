@@ -30,12 +30,14 @@ class ScoreOptions(BaseModel):
     """In a long file, the column of scores or predictions."""
     label: str | None = None
     """The column of right answers; the models' cells are then predictions."""
-    loss: Literal["absolute", "squared"] | None = None
-    """Predictions are numbers, and each is scored by this error against its label."""
+    loss: Literal["absolute", "squared", "match"] | None = None
+    """A numeric prediction is scored by this error, or by whether it matches its label."""
     cluster: str | None = None
     """The column whose rows are not independent of each other, or `@row` if all rows are."""
     trials: str | None = None
     """In a file of totals, the column that `score` counts the successes of."""
+    failures: str | None = None
+    """In place of `trials`, the column that counts those that did not succeed."""
     totals: Literal["separate", "running", "tally"] | None = None
     """Rows add up, or each includes those before it, or each counts the trials with its score."""
     rate: Literal["percent", "share"] | None = None
@@ -57,6 +59,8 @@ class ScoreOptions(BaseModel):
     def _is_whole(self) -> Self:
         if self.rate and not self.trials:
             raise ValueError("a `rate` needs `trials`")
+        if self.failures and (self.trials or self.totals == "tally"):
+            raise ValueError("give `failures` or `trials`, not both")
         if self.folds:
             if self.test_train_ratio is not None:
                 raise ValueError("give `folds` or `test_train_ratio`, not both")
@@ -64,6 +68,10 @@ class ScoreOptions(BaseModel):
         if self.test_train_ratio is not None:
             self.design = self.design or "cross_validation"
         return self
+
+    @property
+    def has_estimates(self) -> bool:
+        return self.loss in ("absolute", "squared")
 
     @property
     def expected(self) -> list[str]:

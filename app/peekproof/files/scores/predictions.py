@@ -12,6 +12,7 @@ from peekproof.files.numbers import Numbers
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import Glance
+from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.table import CHUNK_ROWS
 from peekproof.stats.arrays import Floats, Ints
 
@@ -65,18 +66,21 @@ def mark(labels: Classes, predictions: Classes, notes: list[str]) -> Floats | No
 
 
 def ask_about_numbers(
-    labels: Classes, columns: list[Classes], marks: list[Floats | None], are_predictions: bool
+    labels: Classes, columns: list[Classes], marks: list[Floats | None], options: ScoreOptions
 ) -> None:
     """Beside labels, numbers may be classes, estimates, or scores such as 1 for a right answer."""
     if not all(len(each.glance.numbers) > len(each.glance.filled) / 2 for each in columns):
         return
     matched = [(each, x) for each, x in zip(columns, marks, strict=True) if x is not None]
     are_classes = len(matched) == len(columns)
-    if are_classes and (are_predictions or _are_plainly_classes(labels, matched)):
-        return
     label, truth = shown(labels.name), labels.glance
-    readings = [Reading(f"classes, right where they equal {label}", {"label": labels.name})]
-    readings *= are_classes
+    # Of many different numbers, naming the labels does not say that a near miss is as bad as any.
+    are_amounts = len(truth.numbers) > _MANY_CLASSES
+    is_said = options.loss or (options.label and not are_amounts)
+    if are_classes and (is_said or _are_plainly_classes(labels, matched)):
+        return
+    as_classes = {"loss": "match"} if are_amounts else {"label": labels.name}
+    readings = [Reading(f"classes, right where they equal {label}", as_classes)] * are_classes
     if len(truth.numbers) == len(truth.filled) and not all(c.glance.is_binary for c in columns):
         squared = "probabilities, by the Brier score" if truth.is_binary else ""
         readings += [
@@ -84,7 +88,7 @@ def ask_about_numbers(
             *[Reading(f"estimates of {label}, by absolute error", {"loss": "absolute"})]
             * (not squared),
         ]
-    if not are_predictions:
+    if not options.label and not options.loss:
         readings.append(
             Reading(f"scores already: {label} is not needed", {"ignore": [labels.name]})
         )

@@ -29,11 +29,14 @@ class Roles:
         truth = self._only("label")
         if options.loss and truth is None:
             raise InvalidInputError(f"A `loss` needs a `label` column. {tables.described}")
-        self.label = None if options.loss else truth
+        self.label = None if options.has_estimates else truth
         """The column of right answers, if they are classes."""
 
     def having(self, *roles: str | None) -> list[int]:
         return [at for at, role in self._roles.items() if role in roles]
+
+    def assign(self, at: int, role: str) -> None:
+        self._roles[at] = role
 
     @property
     def model_readings(self) -> list[Reading]:
@@ -112,6 +115,8 @@ class Roles:
                 self._roles |= dict.fromkeys(self.having(role))
                 if name != ROW and self._keeps_no_role(role, require(name)):
                     self._roles[require(name)] = role
+        if options.failures:
+            self._roles[require(options.failures)] = "trials"
         if options.score:
             self._roles[require(options.score)] = None
         entries_are_columns = options.entry and all(

@@ -22,6 +22,7 @@ from peekproof.files.scores.codes import (
     first_rows,
     occurrences,
 )
+from peekproof.files.scores.indexes import doubtful_indexes, names_the_items
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import Classes, ask_about_numbers, mark
@@ -49,17 +50,21 @@ class ScoreRows:
         self.layout, self.tables, self._options = layout, layout.tables, options
         self.notes = list(layout.tables.notes)
         self.codes = {at: Codes() for at in layout.having(*_NAMING)}
-        self.ids = {at: Ids() for at in layout.having("item")}
+        indexes = doubtful_indexes(layout)
+        self.ids = {at: Ids() for at in layout.having("item") + indexes}
         self._blanks: dict[int, int | None] = {}
         self._patterns: dict[int, Ints | None] = {}
         self._read(on_progress)
         self._check_for_one_metric()
+        self._settle(indexes)
         self._check_for_summaries()
         if layout.label is not None:
             self._mark(layout.label)
-        elif options.loss:
+        elif options.has_estimates:
             truth, power = self.cells[layout.having("label")[0]], 1 + (options.loss == "squared")
             self.cells |= {at: np.abs(self.cells[at] - truth) ** power for at in layout.values}
+        if options.failures:
+            self.cells[layout.having("trials")[0]] += self.cells[layout.values[0]]
         self.series = self._by_column() if layout.model is None else self._by_model(layout.model)
         self._check_the_count()
         if layout.model is None:
@@ -136,6 +141,16 @@ class ScoreRows:
         is_measured = len(glance.numbers) == len(glance.filled) and not glance.is_whole
         return not is_measured or 2 * len(set(glance.filled)) <= len(glance.filled)
 
+    def _settle(self, indexes: list[int]) -> None:
+        layout = self.layout
+        models = None if layout.model is None else self.cells[layout.model]
+        for at in indexes:
+            keys = self.keys("item", "dataset", "fold", "repeat")
+            if names_the_items(layout, at, self.cells[at], models, keys):
+                layout.assign(at, "item")
+            else:
+                del self.ids[at]
+
     def _check_for_one_metric(self) -> None:
         for at in self.layout.having("metric"):
             if len(metrics := list(self.codes[at].of)) > 1:
@@ -190,7 +205,7 @@ class ScoreRows:
             for at in (label, *layout.values)
         )
         marks = [mark(labels, column, self.notes) for column in columns]
-        ask_about_numbers(labels, columns, marks, are_predictions=bool(self._options.label))
+        ask_about_numbers(labels, columns, marks, self._options)
         self.cells |= zip(layout.values, marks, strict=True)
         layout.values = [at for at in layout.values if self.cells[at] is not None]
         if not layout.values:

@@ -44,13 +44,20 @@ def trials_column(layout: ScoreLayout) -> str | None:
     is_large = len(both) == 1 and np.median(sizes[both[0]]) >= _MANY_TRIALS
     if not has_keys and is_large and names.counts_successes(title):
         return layout.header[both[0]]
-    if doubtful := both if has_keys else fitting or named or failures:
+    # A cross table has a row for each model, and its columns may have any names.
+    rest = failures or ([] if named or not layout.is_distinct(layout.model) else list(sizes))
+    if doubtful := both if has_keys else fitting or named or rest:
         columns = [layout.header[at] for at in doubtful]
         readings = [
             Reading(f"a count of successes among {shown(name)}", {"trials": name})
             for at, name in zip(doubtful, columns, strict=True)
             if at in fitting and at not in failures and not names.is_rate(title)
         ]
+        if _are_counts(score.numbers) and not names.is_rate(title):
+            readings += [
+                Reading(f"a count of successes; {shown(name)} counts the rest", {"failures": name})
+                for name in (layout.header[at] for at in rest)
+            ]
         if not names.counts_successes(title) and not names.is_average(title):
             readings += [
                 Reading(
@@ -62,7 +69,7 @@ def trials_column(layout: ScoreLayout) -> str | None:
             ]
         raise AmbiguousFileError(
             f"Beside {shown(columns[0])}, each row of {shown(title)} may be a total. Totals can be "
-            "compared only if they are of successes, and a column counts all trials. What is it?",
+            "compared only if they are of successes, beside their trials or failures. What is it?",
             [*readings, Reading("one score a row, all of equal weight", {"ignore": columns})],
         )
     return None
@@ -84,12 +91,22 @@ def _ask_about_a_tally(layout: ScoreLayout, counting: list[int]) -> None:
 
 def _ask_about_wide_totals(layout: ScoreLayout, sizes: dict[int, list[float]]) -> None:
     """Of `a_orders` and `b_orders`, the one with more visitors would win."""
-    scores = [layout.glances[at] for at in layout.values]
+    scores, columns = (
+        [layout.glances[at] for at in layout.values],
+        [layout.header[at] for at in sizes],
+    )
+    outcomes = list(zip(*(score.numbers for score in scores), strict=False))
+    is_tally = all(score.is_binary for score in scores) and len(set(outcomes)) == len(outcomes)
+    if sizes and is_tally and not layout.having("item", "dataset", "fold"):
+        raise AmbiguousFileError(
+            f"Each row may stand for as many items as {listed(columns)} says. If so, give a row "
+            "for each item, or send the counts to the API as `only_correct`.",
+            [Reading("it does not: one item a row", {"ignore": columns})],
+        )
     if len(sizes) >= len(scores) > 1 and all(
         not score.is_binary and any(_could_be_successes(score.numbers, n) for n in sizes.values())
         for score in scores
     ):
-        columns = [layout.header[at] for at in sizes]
         raise AmbiguousFileError(
             f"Beside {listed(columns)}, the scores may be totals. If so, give each variant rows "
             "of its own, under a header such as variant,visitors,conversions.",

@@ -11,6 +11,7 @@ from peekproof.files.scores.cells import related
 from peekproof.files.scores.roles import Roles
 
 _OTHER_SCALE = 20
+_OFF_TARGET = 2
 _MOST_PICKED_FROM = 6
 
 
@@ -56,15 +57,25 @@ def model_columns(roles: Roles) -> list[int]:
     if len(groups) == 1 and len(found) <= _MOST_PICKED_FROM:
         groups += combinations(found, len(found) - 1)
     readings = [roles.entries_reading(g) for g in dict.fromkeys([*groups, tuple(found)]) if g[1:]]
-    classes = {frozenset(roles.glances[at].numbers) for at in found}
-    if roles.label is None and len(found) > 2 and len(classes) == 1:
-        readings += roles.label_readings([at for at in found if at not in sure])
+    if not roles.having("label") and len(found) > 2:
+        readings += roles.label_readings(
+            [at for at in found if at not in sure and _may_be_predicted(roles, at, found)]
+        )
     alone = "" if sure else " If the file is about one model, give the other's file too."
     raise roles.question(
         f"It is not plain that {roles.tables.names(found)} are all one score of different "
         f"models. Which columns are the models?{alone}",
         readings + roles.model_readings,
     )
+
+
+def _may_be_predicted(roles: Roles, at: int, found: list[int]) -> bool:
+    """Whether two other columns could hold its classes, estimates of it, or its probability."""
+    truth = roles.glances[at]
+    others = [roles.glances[each] for each in found if each != at]
+    if truth.is_binary:
+        return sum(glance.is_share for glance in others) > 1
+    return sum(not g.is_binary and truth.ratio(g) <= _OFF_TARGET for g in others) > 1
 
 
 def _check_for_a_table_of_counts(roles: Roles) -> None:
@@ -78,7 +89,8 @@ def _check_for_a_table_of_counts(roles: Roles) -> None:
         raise InvalidInputError(
             f"The rows {listed(roles.tables.sample[0])} look like a table of counts. Give each "
             "variant a row with all its trials and its successes, under the header "
-            "variant,visitors,conversions. If they are no counts, set the option `rows`."
+            "variant,visitors,conversions. For two models on the same items, give a row for each "
+            "item. If they are no counts, set the option `rows`."
         )
 
 
