@@ -39,7 +39,7 @@ class CsvTable(Table):
         headers = [_find_header(head, separator, names) for separator in _SEPARATORS]
         _, self.separator, self.header_line, self.header = max(headers, key=lambda h: h.merit)
         above = "".join(head[: self.header_line - 1])
-        self.title = " ".join(above.replace(self.separator, " ").split())
+        self.headings = [" ".join(above.replace(self.separator, " ").split())]
 
     def chunks(self) -> Iterator[Chunk]:
         with self._file.lines() as text:

@@ -140,5 +140,5 @@ def _from_zip(file: File, expected: Collection[str], sheet: str | None) -> Table
 
     file.check_size(sum(sizes.values()))
     table = CsvTable(text := sheet_as_csv(file, sheet), expected)
-    table.counted_in, table.title = "row", f"{text.name} {table.title}"
+    table.counted_in, table.headings = "row", [text.name, *table.headings]
     return table

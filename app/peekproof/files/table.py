@@ -28,8 +28,8 @@ class Chunk(NamedTuple):
 
 class Table:
     header: list[str]
-    title = ""
-    """What stands above the header."""
+    headings: Sequence[str] = ()
+    """Its sheet's name, and what stands above the header."""
     separator = ","
     counted_in = "row"
     notes: Sequence[str] = ()

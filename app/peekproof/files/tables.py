@@ -65,8 +65,8 @@ class Tables:
         self.header = [name or f"{UNNAMED}{at}" for at, name in enumerate(self.header)]
         self.header += [FILE] * self.several
         self._labels = _labels([part.name for part in parts])
-        self.titles = [part.table.title for part in parts]
-        self.titles += [PurePath(part.file.name).name for part in parts if part.file]
+        self.headings = [text for part in parts for text in part.table.headings if text]
+        self.file_names = [PurePath(part.file.name).name for part in parts if part.file]
         self.notes = [note for part in parts for note in part.table.notes]
         self.is_log = all(part.table.is_log for part in parts)
         self.conditions: dict[tuple[int, bool], set[str]] = defaultdict(set)

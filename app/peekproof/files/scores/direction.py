@@ -1,11 +1,12 @@
 """Whether a higher score is the better one."""
 
 from collections.abc import Iterator
+from itertools import filterfalse
 
 from peekproof.design.metric import Direction
 from peekproof.files.cells import listed, shown
 from peekproof.files.question import AmbiguousFileError, Reading
-from peekproof.files.scores import names
+from peekproof.files.scores import free_text, names
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ScoreRows
@@ -38,19 +39,35 @@ def _against_higher(rows: ScoreRows) -> Iterator[str]:
         yield from filter(names.sounds_lower, columns)
     elif layout.header[layout.model] == "variable" and not names.permits_higher(*rows.series):
         yield next(iter(rows.series))  # A melted frame's columns.
-    texts = layout.tables.titles + [n for at in layout.having("dataset") for n in rows.codes[at].of]
+    texts, captions = list(layout.tables.file_names), list[str]()
     for at in layout.having(None, "item", "metric", "ignored"):
         name, cells = layout.header[at], dict.fromkeys(layout.glances[at].filled)
         if at in layout.values:
             texts += list(cells)[:1]
         elif names.is_caption(name, cells):
             yield from (f"{name}: {c}" for c in cells if not names.caption_permits_higher(name, c))
+            captions += cells
         elif len(cells) == 1:
-            texts += [cell for cell in cells if not names.says_all_is_well(cell)]
-    # Free text may hold any word, so there only a known error counts, if the score has no name.
-    is_unnamed = layout.model is None or names.SCORE.fullmatch(names.word(columns[0]))
-    if is_unnamed and not layout.having("metric"):
-        yield from filter(names.names_an_error, texts)
+            # What only some rows say is a remark on those.
+            is_full = len(layout.glances[at].filled) == len(layout.tables.sample[at])
+            said = filterfalse(names.says_all_is_well, cells)
+            texts += said if is_full else filter(names.names_an_error, said)
+    if names.names_a_metric(*columns) or any(map(names.names_a_metric, captions)):
+        yield from filter(names.says_lower, layout.tables.headings)
+    else:
+        yield from _free_text_against_higher(rows, texts)
+
+
+def _free_text_against_higher(rows: ScoreRows, texts: list[str]) -> Iterator[str]:
+    headings = rows.tables.headings
+    if any(map(free_text.heading_names_a_metric, headings)):
+        yield from filter(free_text.may_mean_lower, headings)
+    else:
+        yield from filterfalse(free_text.heading_permits_higher, headings)
+    yield from filter(free_text.may_mean_lower, texts)
+    for at in rows.layout.having("dataset"):
+        sets = rows.codes[at].of
+        yield from filter(names.names_an_error if len(sets) > 1 else free_text.may_mean_lower, sets)
 
 
 def _ask_about_predictions(layout: ScoreLayout, columns: list[str]) -> None:

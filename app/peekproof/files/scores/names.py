@@ -105,6 +105,7 @@ _HIGHER_WORDS = (
     "purchased clicked kept mark ok right outcome verdict relevancy"
 )
 _HIGHER = _containing(_HIGHER_WORDS)
+_ANY_SCORE = re.compile(r"(score|value|result|outcome|verdict|rating|grade|mark)s?")
 # These say nothing against a higher score, in any company.
 _NEUTRAL_WORDS = (
     "% ↑ is at of per k top mean avg average median total overall final macro micro weighted "
@@ -277,7 +278,7 @@ def differences(titles: list[str]) -> list[str]:
 
 
 def sounds_lower(name: str) -> bool:
-    return bool(_LOWER.fullmatch(word(name)) or _SAYS_LOWER.search(plain(name)))
+    return bool(_LOWER.fullmatch(word(name))) or says_lower(name)
 
 
 def _terms(name: str) -> set[str]:
@@ -302,6 +303,16 @@ def is_good(name: str) -> bool:
     return permits_higher(name) and (any(map(_HIGHER.fullmatch, _terms(name))) or is_measure(name))
 
 
+def names_a_metric(*titles: str) -> bool:
+    """Whether all hold the name of a good metric, such as `f1`. A `score` could be of anything."""
+    shared = set.intersection(*map(_terms, titles))
+    return any(_HIGHER.fullmatch(term) and not _ANY_SCORE.fullmatch(term) for term in shared)
+
+
+def says_lower(text: str) -> bool:
+    return bool(_SAYS_LOWER.search(plain(text)))
+
+
 def is_another_score(name: str) -> bool:
     """`success` may rather say whether the run ended."""
     return _is_made_of(_MODEL_WORD, name) or (is_good(name) and not says_all_is_well(name))
@@ -317,7 +328,7 @@ def is_caption(name: str, cells: Collection[str]) -> bool:
 def caption_permits_higher(name: str, cell: str) -> bool:
     """For `unit` with `%`, or `lower_is_better` with `false`."""
     if cell in _NO:
-        return bool(_SAYS_LOWER.search(plain(name)))
+        return says_lower(name)
     return permits_higher(name if cell in _YES else cell)
 
 
@@ -332,6 +343,6 @@ def logs_errors(name: str, cells: list[str]) -> bool:
 
 
 def names_an_error(title: str) -> bool:
-    """For free text, such as a file's name, in which most words are not about the score."""
+    """For a data set's name, in which a word such as `churn` is only its topic."""
     title = word(title[:500])
     return bool(_ERROR.fullmatch(re.sub(r"\W+", "_", title)) or _SAYS_LOWER.search(title))

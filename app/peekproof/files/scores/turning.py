@@ -45,7 +45,7 @@ def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]
         for model, cell in zip(models, cells[at], strict=True)
     ]
     long = Tables.of(RecordTable(lambda: enumerate(records, 1), "score"))
-    long.titles, long.rows_are = tables.titles, "scores"
+    long.headings, long.file_names, long.rows_are = tables.headings, tables.file_names, "scores"
     long.notes = tables.left_out_notes
     update: dict[str, object] = {"model": None, "score": score, "ignore": [], "rows": None}
     return long, options.model_copy(update=update)
