@@ -460,6 +460,13 @@ def pair(header, scale=1):
         ("seed1 seed2", 1),
         ("pass@1 pass@10", 1),
         ("top1 top5", 100),
+        ("fluency coherence", 5),
+        ("grammar style", 1),
+        ("CIDEr SPICE", 1),
+        ("gpt4_fluency gpt4_coherence", 1),
+        ("clarity_score depth_score", 1),
+        ("acc acc_norm", 1),
+        ("macro_f1 micro_f1", 1),
     ],
 )
 def test_two_columns_are_not_always_two_models(header, scale):
@@ -470,16 +477,16 @@ def test_two_columns_are_not_always_two_models(header, scale):
 @pytest.mark.parametrize(
     ("header", "scale", "options"),
     [
-        ("alice bob", 1, {}),
-        ("alice bob", 100, {}),
-        ("postgres mysql", 100, {"direction": "decrease"}),
+        ("alice bob", 1, {"control": "alice"}),
+        ("alice_f1 bob_f1", 100, {}),
+        ("postgres mysql", 100, {"direction": "decrease", "control": "Postgres"}),
         ("baseline rag", 100, {}),
-        ("TabNet zephyr", 100, {}),
+        ("vicuna-13b zephyr-7b", 100, {}),
         ("with_rag no_rag", 100, {}),
         ("val_acc_a val_acc_b", 100, {}),
     ],
 )
-def test_two_models_may_have_any_names(header, scale, options):
+def test_two_models_are_shown_by_a_word_a_shared_metric_or_the_control(header, scale, options):
     assert compare(pair(header, scale), **options).difference.estimate == approx(0.05 * scale)
 
 

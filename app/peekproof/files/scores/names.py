@@ -51,6 +51,10 @@ _MAKES = (
 _EDITION = "random|instruct|chat|it|mini|turbo|pro|flash|uncased|openai|anthropic|google|meta"
 _BESIDE_A_MAKE = re.compile(rf"\d.*|.|decision|extra|naive|gradient|regression|{_EDITION}")
 _MODEL_WORD = re.compile(rf"{_PART.pattern}|({'|'.join(_MAKES.split())})\d*")
+# How a model was set up, or its size or version.
+_SETTING = re.compile(
+    r"with(out)?|no|on|off|zero|few|shot|rag|cot|sft|dpo|lora|prompt|agent|ckpt|checkpoint|[ab]|.*\d.*"
+)
 # Such as ROCKET, TabNet and catch22, unlike the words that describe a row.
 _COINED = re.compile(r"[^\W_][A-Z]|[^\W_\d]\d")
 SCORE = re.compile(r"score|value")
@@ -134,7 +138,8 @@ _DETAIL = _containing(
 )
 # These tell apart two sides of one model or of one item.
 _SIDE = _containing(
-    "train training val valid validation human judge outcome lower upper height width"
+    "train training val valid validation human judge outcome lower upper height width macro micro "
+    "weighted strict loose"
 )
 
 _SUMS_UP = (
@@ -199,10 +204,19 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     return [is_plain and [title] != sizes for title, is_plain in zip(titles, plainly, strict=True)]
 
 
-def may_be_a_pair(titles: list[str]) -> bool:
-    """Two columns are the usual pair of models, unless they are named as two sides of one."""
+def are_a_pair(titles: list[str], correlated: Container[str] = ()) -> bool:
+    """Whether two columns are plainly two models, and not two qualities or sides of one."""
     own = differences(titles)
-    return all(models_among(titles)) if _are_a_series(own) else not any(map(_SIDE.fullmatch, own))
+    if _are_a_series(own):
+        return all(models_among(titles))
+    if any(map(_SIDE.fullmatch, own)):
+        return False
+    telling = _terms(titles[0]) ^ _terms(titles[1])
+    return (
+        all(models_among(titles, correlated))
+        or any(_MODEL_WORD.fullmatch(each) or _SETTING.fullmatch(each) for each in telling)
+        or (all(own) and names_a_metric(*titles))
+    )
 
 
 def _are_a_series(own: list[str]) -> bool:

@@ -4,7 +4,7 @@ from itertools import combinations
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import listed, shown
+from peekproof.files.cells import listed, plain, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import related
@@ -118,21 +118,30 @@ def _check_which_way_round(roles: Roles) -> None:
 
 def _plain_pair(roles: Roles, found: list[int]) -> list[int]:
     titles = [roles.header[at] for at in found]
-    return found if len(found) < 2 or names.may_be_a_pair(titles) else []
+    has_control = plain(roles.options.control or "") in map(plain, titles)
+    is_said = has_control or roles.having("label")
+    is_plain = len(found) < 2 or is_said or names.are_a_pair(titles, _correlated(roles, found))
+    return found if is_plain else []
 
 
 def _plain_models(roles: Roles, found: list[int]) -> list[int]:
     """Of over two columns, any may be a fact about the rows, until it is shown not to be."""
     if len(found) < 2:
         return found
-    correlated, predicting = [], []
+    predicting = []
     if roles.label is not None:
         predicting = [at for at in found if roles.is_text(at) and roles.hits(at) > 0.5]
-    elif roles.having("dataset", "fold") or roles.options.rows == "datasets":
-        correlated = related({at: roles.glances[at] for at in found}, len(roles.tables.sample[0]))
     titles = [roles.header[at] for at in found]
-    named = names.models_among(titles, {roles.header[at] for at in correlated})
+    named = names.models_among(titles, _correlated(roles, found))
     return [at for at, is_one in zip(found, named, strict=True) if is_one or at in predicting]
+
+
+def _correlated(roles: Roles, found: list[int]) -> set[str]:
+    are_sets = roles.having("dataset", "fold") or roles.options.rows == "datasets"
+    if roles.label is not None or not are_sets:
+        return set()
+    glances = {at: roles.glances[at] for at in found}
+    return {roles.header[at] for at in related(glances, len(roles.tables.sample[0]))}
 
 
 def _check_for_answers(roles: Roles, found: list[int]) -> None:
