@@ -20,6 +20,7 @@ from statistics import fmean, stdev
 from peekproof.design.registration import Registration
 from peekproof.engine.engine import Engine
 from peekproof.engine.work import new_experiment
+from peekproof.health.state import undermined
 from peekproof.planning.plan import freeze
 from peekproof.timing import DAY, from_micros
 from peekproof.units.event import Event
@@ -75,6 +76,8 @@ class Shop:
             engine.settle(now, now)
             status = engine.status
             told |= {status.verdict, *(c.check for c in status.health if c.state == "warn")}
+            if status.winner and not undermined(status.health):
+                told.add("advised")
         result = status.results[0]
         control, green = (
             (arm.observed or arm).mean or 0 for arm in (result.control, result.treatment)
@@ -158,7 +161,7 @@ def main() -> None:
                 tally.update(told)
             error = stdev(differences) / sqrt(arguments.runs)
             print(f"{name}: difference {fmean(differences):+.4f} ± {error:.4f}", end=" ")
-            shown = ("better", "worse", "invalid", "aliases")
+            shown = ("better", "advised", "worse", "invalid", "aliases")
             print(*(f"{n} {tally[n] / arguments.runs:.3f}" for n in shown), flush=True)
 
 

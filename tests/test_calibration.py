@@ -33,6 +33,7 @@ BY_NAME = {cell.name: cell for cell in CELLS}
         ("window/nightly", 150),
         ("timed/lumps-with-trend", 500),
         ("alarm/healthy-at-the-limit", 1000),
+        ("doubt/sound-funnel", 100),
         ("turn/late", 400),
         ("turn/steady-guardrail", 300),
         ("p-value/3-plans", 400),

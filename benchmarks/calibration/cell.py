@@ -62,7 +62,7 @@ class Cell:
         def error(chance: float) -> float:
             return errors * sqrt(chance * (1 - chance) / measures["experiments"])
 
-        levels = {"false": self.design.get("alpha", 0.05), "invalid": 0.01}
+        levels = {"false": self.design.get("alpha", 0.05), "invalid": 0.01, "doubted": 0.01}
         levels |= {"alarm": ALARM_ALPHA} if self.name.startswith("alarm/healthy") else {}
         levels |= {name: float(name[3:]) for name in measures if name.startswith("p<=")}
         faults = [

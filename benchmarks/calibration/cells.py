@@ -11,6 +11,7 @@ from benchmarks.calibration import (
     methods,
     quantiles,
     syncs,
+    traces,
     turns,
     verdicts,
 )
@@ -286,6 +287,7 @@ CELLS = [
     null("limit/lognormal-1.5-double-sd-100", 100, MEAN, means(lognormal(1.5), scale=2)),
     *methods.CELLS,
     *verdicts.CELLS,
+    *traces.CELLS,
     *turns.CELLS,
     *syncs.CELLS,
     *calendar_cells.CELLS,

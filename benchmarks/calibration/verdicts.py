@@ -14,6 +14,7 @@ from peekproof.engine.analysis import Analysis
 from peekproof.engine.describe import describe
 from peekproof.engine.engine import Engine
 from peekproof.engine.work import new_experiment
+from peekproof.health.state import undermined
 from peekproof.looks.monitor import Monitor
 from peekproof.stats.arrays import Floats, Ints
 from peekproof.timing import DAY, HOUR
@@ -134,7 +135,7 @@ def traffic(fault: Fault, lift: float = 0.5, days: int = 16) -> Trial:
         events.sort(key=lambda event: event[0], reverse=True)
 
         engine = Engine(new_experiment(setup.registration, setup.plan, setup.rule, START))
-        invalid = shipped = False
+        invalid = doubted = shipped = False
         for now in range(12 * HOUR, days * DAY + 1, 12 * HOUR):
             batch = Batch()
             while events and events[-1][0] <= now:
@@ -147,9 +148,10 @@ def traffic(fault: Fault, lift: float = 0.5, days: int = 16) -> Trial:
             engine.advance(START + now)
             verdict = engine.status.verdict
             invalid |= verdict == "invalid"
+            doubted |= bool(undermined(engine.status.health))
             shipped |= fault == "rollout" and verdict == "better"
         if fault in ("none", "rollout"):
-            return {"invalid": invalid, "won": verdict == "better"}
+            return {"invalid": invalid, "doubted": doubted, "won": verdict == "better"}
         engine.apply(Stop(), START + now)
         stopped = engine.status.verdict
         return {"caught": invalid, "once stopped": stopped == "invalid", "won": stopped == "better"}

@@ -120,6 +120,17 @@ def test_history_that_follows_a_live_exposure_is_not_used(register):
     assert rig.status["pipeline"]["late_history"] == N
 
 
+def test_only_what_would_have_been_history_counts_as_late(register):
+    rig = register(DAILY)
+    rig.clock.set(days=30)
+    rig.send([exposure(n) for n in range(3)])
+    rig.clock.set(days=30, seconds=1)
+    rig.send([order(0, BEFORE, 1), order(1, 0 * BEFORE, 20)])
+    assert rig.status["pipeline"]["late_history"] == 0
+    rig.replica().send([order(0, BEFORE, 20), order(0, BEFORE, 21)])
+    assert rig.status["pipeline"]["late_history"] == 1
+
+
 def test_history_for_one_variant_alone_is_set_aside(register):
     rig = register(DAILY)
     rig.clock.set(days=32)

@@ -174,6 +174,31 @@ def test_nor_one_with_a_longer_trial_after_a_break_in_enrolment():
     assert (status.verdict, detail(status, "missing_outcomes")) == ("better", None)
 
 
+def in_the_day(events, variant, since=0):
+    return [e for e in events if e.variant != variant or e.day < since or 0.125 < e.day % 1 < 0.9]
+
+
+@pytest.mark.parametrize("since", [0, 3])
+def test_a_control_that_loses_every_nights_orders_brings_no_advice_to_ship(since):
+    events = EXPOSURES + in_the_day(GAIN, OLD, since)
+    status = run(events)
+    assert status.verdict == "better"
+    assert "old has had no value named 'bought' timed from 22:00 to 03:00" in status.summary
+    assert next_step(status).startswith("Decide nothing yet")
+    zero = Event(5 * A_DAY, OLD, 5.05, amount=0, id="zero")
+    assert next_step(run([*events, zero])).startswith("Ship new")
+
+
+def test_a_treatment_that_wins_in_spite_of_such_a_loss_is_advised():
+    assert next_step(run(EXPOSURES + in_the_day(CLEAR_GAIN, NEW))).startswith("Ship new")
+
+
+def test_so_is_one_that_adds_orders_by_a_mail_each_morning():
+    buyers = {e.unit for e in ALIKE}
+    mailed = [replace(e, day=e.day // 1 + 1.4) for e in CLEAR_GAIN if e.unit not in buyers]
+    assert next_step(run(EXPOSURES + ALIKE + mailed)).startswith("Ship new")
+
+
 def test_a_baseline_that_was_guessed_far_too_high_holds_nothing_back():
     assert run(EXPOSURES + orders(1, 3), BOUGHT | {"baseline": 0.8}).verdict == "better"
 
@@ -213,6 +238,7 @@ def test_orders_that_one_variant_sends_twice_are_named(doubled, warned, late):
     revenue = {"key": "bought", "type": "mean", "window": "P3D"}
     status = run([replace(e, arrives=e.day + late) for e in EXPOSURES] + ALIKE + again, revenue)
     assert bool(detail(status, "value_conflicts")) == warned
+    assert next_step(status).startswith("Decide nothing yet") == warned
 
 
 def test_counts_by_the_hour_stay_few_however_they_are_batched():

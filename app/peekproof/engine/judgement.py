@@ -13,6 +13,7 @@ from peekproof.health.doubts import doubt_symptoms
 from peekproof.health.grading import Symptom, checks_of
 from peekproof.health.silence import silences
 from peekproof.health.state import Check
+from peekproof.health.traces import traces
 from peekproof.looks.hindsight import Doubt
 from peekproof.looks.results import Arm, Result
 from peekproof.units.records import Head
@@ -43,6 +44,8 @@ def judgement_of(
     decisive = judged.verdict in ("better", "worse")
     grounds = grounds_of(judged.results, judged.winner) if decisive else []
     symptoms += doubt_symptoms(judged.doubts, {(r.metric, r.variant) for r in grounds})
+    layout, health, monitor = experiment.layout, analysis.health, analysis.monitor
+    symptoms += traces(layout, experiment.rule, head, health, monitor, judged.results)
     checks = checks_of(_weighed(symptoms, experiment.registration, judged))
     if any(check.state == "fail" for check in checks):
         judged = judged._replace(verdict="invalid", winner=None)

@@ -46,19 +46,6 @@ def alias_symptoms(
             "users, or only visitors, with no aliases and their outcomes under the same id."
         )
 
-    def flattered() -> str:
-        rates = " : ".join(f"{rate:.1%}" for rate in linked[-1] / np.maximum(exposed[-1], 1))
-        remedy = bool(rule.calendar) * (
-            "With a window, results allow for such a person doing as much unseen as they did "
-            "before the exposure, or as an average unit does in all. "
-        )
-        return (
-            f"One variant's units have a second id more often ({rates}). What people do under "
-            "that id, as in an app, is seen only once it is linked, which flatters that variant. "
-            + remedy
-            + "An outcome that is sent under the exposed id has no such doubt."
-        )
-
     def twice() -> str:
         return (
             f"Units of people who count more than once: {apart[-1].sum():,}. Each id had a final "
@@ -79,7 +66,26 @@ def alias_symptoms(
     yield Symptom("aliases", "warn" if allowed else "fail", departs, uneven)
     yield Symptom("aliases", "warn", apart.sum(axis=1) > 0, twice)
     if not symptoms.blind:
-        yield Symptom("aliases", "warn", symptoms.share_differs(linked, exposed), flattered)
+        yield uneven_links(symptoms, rule)
+
+
+def uneven_links(symptoms: Symptoms, rule: Rule) -> Symptom:
+    exposed, linked = symptoms.counts(Count.EXPOSED), symptoms.counts(Count.LINKED)
+
+    def flattered() -> str:
+        rates = " : ".join(f"{rate:.1%}" for rate in linked[-1] / np.maximum(exposed[-1], 1))
+        remedy = bool(rule.calendar) * (
+            "With a window, results allow for such a person doing as much unseen as they did "
+            "before the exposure, or as an average unit does in all. "
+        )
+        return (
+            f"One variant's units have a second id more often ({rates}). What people do under "
+            "that id, as in an app, is seen only once it is linked, which flatters that variant. "
+            + remedy
+            + "An outcome that is sent under the exposed id has no such doubt."
+        )
+
+    return Symptom("aliases", "warn", symptoms.share_differs(linked, exposed), flattered)
 
 
 def before_merges(symptoms: Symptoms) -> Symptoms:

@@ -15,8 +15,16 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
         dominated,
         f"One unit or a few give almost all of the variance of {_metrics(dominated)}, so its "
         "interval is wide and its estimate may be far off. If they are bots or errors, register "
-        "again with a `cap` or, for a quantile, send only a few of each unit's values.",
+        "again with a `cap`.",
     )
+    if thin := [doubt for doubt in doubts if doubt.thin]:
+        yield warning(
+            "outliers",
+            True,
+            f"A variant's quantile of {_metrics(thin)} rests on one unit or a few. If hardly any "
+            "others have a value, check that theirs are being sent. If those few are bots, leave "
+            "them out, or send only a few of each unit's values.",
+        )
     if overcapped := [doubt for doubt in doubts if doubt.overcapped]:
         yield warning(
             "outliers",

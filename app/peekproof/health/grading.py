@@ -20,6 +20,8 @@ _PASSES = {
     "covariates": "Each variant's units have their covariates equally often.",
     "late_events": "Values arrive in time.",
     "event_times": "",
+    "skipped_steps": "",
+    "censored_values": "",
     "rejected_events": "No event was rejected.",
     "predates_registration": "No event is older than the registration.",
     "retractions": "No totals were retracted.",

@@ -17,6 +17,8 @@ _MOST_CELLS = Beat.HOUR
 # A variant may have this many quiet stretches, and each is tested.
 _STRETCHES = 1000
 _RHYTHMS = (-7 * DAY, -DAY, DAY, 7 * DAY)
+# The same hours must be quiet on so many days.
+_DAYS = 3
 
 
 class Gap(NamedTuple):
@@ -68,6 +70,38 @@ class Pulse(NamedTuple):
                 return Gap(starts[at], ends[at], int(everyone[last[at]] - everyone[before[at]]))
         return None
 
+    def quiet_hours(
+        self, variant: int, periods: Periods, horizon: int, alpha: float
+    ) -> tuple[int, int] | None:
+        """The hours of the day in which it had none on several days in a row, by the same tests."""
+        rows = self.starts.searchsorted(horizon - self.span, side="right")
+        own, everyone = self.firsts[:rows, variant], self.firsts[:rows].sum(axis=1)
+        if not 0 < own.sum() < everyone.sum():
+            return None
+        dates = self.starts[:rows] // DAY
+        # A stretch can begin on the day before any value. Longer lulls change no run.
+        days = np.unique([dates - 1, dates])
+        cells = days.searchsorted(dates) * 24 + self.starts[:rows] % DAY // HOUR
+        alive = _stretches(cells, own + self.repeats[:rows, variant], len(days)) > 0
+        others = _stretches(cells, everyone, len(days)).cumsum(axis=0)
+        missed = others - np.maximum.accumulate(others * alive)
+        last, first, length = np.unravel_index(missed.argmax(), missed.shape)
+        level = log(alpha / missed.size)
+        if missed.max() * log(1 - own.sum() / everyone.sum()) > level:
+            return None
+        since = np.flatnonzero(alive[:last, first, length]).max(initial=-1) + 1
+        starts = days[since : last + 1] * DAY + first * HOUR
+        ends = np.minimum(starts + (length + 1) * HOUR, horizon)
+        zeros, edges = _running(self._vouching(variant)), self.starts.searchsorted([starts, ends])
+        quiet = (np.diff(_running(everyone)[edges.clip(max=rows) - 1], axis=0) > 0).sum()
+        if quiet < _DAYS or np.diff(zeros[edges - 1], axis=0).any():
+            return None
+        chance = sum(
+            self._chance_by_ages(variant, start, end, periods, horizon)
+            for start, end in zip(starts, ends, strict=True)
+        )
+        return (int(first), int(first + length + 1) % 24) if chance <= level else None
+
     def _vouching(self, variant: int) -> Ints:
         """An exposure's own 0 says nothing of values that come later, by another feed."""
         own = self.by_age[:, variant]
@@ -114,6 +148,14 @@ class Pulse(NamedTuple):
 def _running(counts: Ints) -> Ints:
     """Row -1 gives 0."""
     return np.append(counts.cumsum(), 0)
+
+
+def _stretches(cells: Ints, counts: Ints, days: int) -> Floats:
+    """Hourly counts added up by day, first hour, and hours that follow it."""
+    running = np.bincount(cells + 1, counts, (days + 1) * 24).cumsum()
+    first = np.arange(days * 24).reshape(days, 24, 1)
+    sums: Floats = running[first + np.arange(1, 24)] - running[first]
+    return sums
 
 
 def _log_draws(among: Ints, drawn: Ints) -> Floats:

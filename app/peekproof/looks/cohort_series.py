@@ -16,12 +16,13 @@ from peekproof.looks.cohort_table import UNTIMED
 from peekproof.looks.estimator import RunningSample
 from peekproof.looks.feed import Feed
 from peekproof.looks.pauses import cutoffs, paused_now
-from peekproof.looks.quantile_estimator import QuantileEstimator
+from peekproof.looks.quantile_estimator import QuantileEstimator, SketchTable
 from peekproof.looks.results import Figures, Observed
 from peekproof.looks.series import Course, Series
 from peekproof.looks.state import MetricState, Sample, StoredCohorts
 from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.moments import Moments, monomials
+from peekproof.stats.sketch import Distribution
 from peekproof.stats.staged import StageColumns
 
 # Bounds on what an experiment with very many comparisons stores, and computes at once.
@@ -131,6 +132,11 @@ class CohortSeries(Series):
             for cohorts in (ended, np.ones_like(ended))
         )
         return closed, everyone
+
+    def distributions(self, treatment: int) -> list[tuple[int, Distribution]]:
+        assert isinstance(self.table, SketchTable)
+        ended = self._unpaused(self._now(), treatment).finished[-1, :, 0]
+        return [self.table.values(ended, 0, variant) for variant in (0, treatment)]
 
     def ended(self) -> list[Observed]:
         """Each variant's units whose windows have ended, in a pause or not."""

@@ -39,6 +39,8 @@ class Doubt(NamedTuple):
     drifted: bool = False
     dominated: bool = False
     """One unit or a few give almost all of its variance."""
+    thin: bool = False
+    """The same for a quantile, where a few give almost all of a variant's values."""
     upheld: bool = False
     """One look at the data as they now stand would give its decision too."""
     turned_in: int = 0
@@ -66,8 +68,10 @@ def doubt_of(contrast: Contrast, samples: list[Sample], units: int, valued: floa
         return doubt
     now = estimator.evidence_of([samples])
     difference = float(now.difference[0])
+    dominated = exposed and (now.dominance(0) >= _DOMINANT or now.rests_on(0) <= few)
     doubt = doubt._replace(
-        dominated=exposed and (now.dominance(0) >= _DOMINANT or now.rests_on(0) <= few),
+        dominated=dominated and not metric.kind.sketched,
+        thin=dominated and metric.kind.sketched,
         unbalanced=now.unbalanced is not None and bool(now.unbalanced[0]),
         outweighed=_is_outweighed(contrast, now),
     )

@@ -46,6 +46,12 @@ class Leeway(Struct, array_like=True, frozen=True):
     amount: float
     """What such values come to for a unit that has any; infinite if they are not added up."""
 
+    @property
+    def most(self) -> float:
+        """The bias, were all that links reveal to happen unseen in the other variant too."""
+        units = min(abs(self.linked.size) * self.passed, self.unclaimed)
+        return units and units * self.amount
+
     def slack(self, evidence: Evidence, side: int, critical: Floats) -> Floats:
         """What a z must have beyond `critical`, to show an effect on that side of a threshold."""
         control, treatment = evidence.means

@@ -17,12 +17,12 @@ from peekproof.design.rule import Rule
 from peekproof.looks import report
 from peekproof.looks.alarm import Watch
 from peekproof.looks.cap import Cap, WindowedCap
-from peekproof.looks.cohort_series import WindowedSeries, with_cohorts
+from peekproof.looks.cohort_series import CohortSeries, WindowedSeries, with_cohorts
 from peekproof.looks.contrast import Awaited, Contrast
 from peekproof.looks.curves import MeanAtAge, curves_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.hindsight import Doubt, doubt_of
-from peekproof.looks.leeway import Leeways
+from peekproof.looks.leeway import Leeway, Leeways
 from peekproof.looks.pauses import paused_now, untouched
 from peekproof.looks.posted import replace_samples
 from peekproof.looks.quantile_alarm import QuantileWatch
@@ -32,6 +32,7 @@ from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, MonitorSt
 from peekproof.looks.timetable import due_fraction
 from peekproof.looks.waypoints import before_rollout, note_waypoints
 from peekproof.stats.arrays import Bools, Floats
+from peekproof.stats.sketch import Distribution
 from peekproof.timing import from_micros
 from peekproof.units.outcomes import ArmTotals
 from peekproof.units.records import Pauses
@@ -262,6 +263,15 @@ class Monitor:
         waits = position in self._caps and not self._caps[position].fixed
         hidden = self.blind or waits or series.metric.kind.sketched
         return curves_of(series) if isinstance(series, WindowedSeries) and not hidden else []
+
+    def distributions(self, position: int, treatment: int) -> list[tuple[int, Distribution]]:
+        """A quantile's units and values in the control and that treatment, in ended windows."""
+        series = self._series[position]
+        assert isinstance(series, CohortSeries)
+        return series.distributions(treatment)
+
+    def leeway(self, position: int, treatment: int) -> Leeway | None:
+        return self._series[position].overall[treatment - 1].leeway
 
     def capped(self, position: int) -> int:
         """The units that a cap by quantile has clipped."""

@@ -17,7 +17,7 @@ from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.stats.evidence import Evidence
 from peekproof.stats.moments import Moments
 from peekproof.stats.quantiles import SUMMARY_SIZE, Quantiles, summaries
-from peekproof.stats.sketch import Sketch
+from peekproof.stats.sketch import Distribution, Sketch
 from peekproof.units.outcomes import Outcomes
 
 # A cohort's sketch takes about as much room as so many sums, so a quantile keeps fewer cohorts.
@@ -44,11 +44,13 @@ class SketchTable(CohortTable):
             self.sketch = self.sketch.plus(sample, cohort, rows.values[row], rows.sign[row])
 
     def plain(self, cohorts: Bools, group: int, variant: int) -> Observed:
+        units, values = self.values(cohorts, group, variant)
+        return Observed(n=units, mean=finite(values.quantiles(np.array([self.share]))[0]))
+
+    def values(self, cohorts: Bools, group: int, variant: int) -> tuple[int, Distribution]:
+        """Those cohorts' units, and their values, unweighted."""
         values = self.sketch.distribution(self.sample(group, variant), cohorts.astype(float))
-        return Observed(
-            n=int(self.sums[0, cohorts, group, variant].sum()),
-            mean=finite(values.quantiles(np.array([self.share]))[0]),
-        )
+        return int(self.sums[0, cohorts, group, variant].sum()), values
 
     def sample(self, group: int, variant: int) -> int:
         return group * int(self.shift.shape[2]) + variant

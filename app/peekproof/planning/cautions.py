@@ -44,10 +44,11 @@ def cautions(forecast: Forecast, units: int, power: float | None, fixed: int | N
     if isinstance(design.method, Bayesian) and fixed and forecast.needed > 2.5 * fixed:
         found.append("`prior_sd` is far from the mde, which costs units: set it near the mde.")
     for metric in design.metrics:
-        if (metric.quantile or 0) > 0.5 and "direction" not in metric.model_fields_set:
+        often_falls = metric.role == "guardrail" or (metric.quantile or 0) > 0.5
+        if often_falls and "direction" not in metric.model_fields_set:
             found.append(
                 f"{metric.key!r} has no `direction`, so a rise counts as a gain. For a latency, "
-                'write "direction": "decrease".'
+                'crashes or errors, write "direction": "decrease".'
             )
         if power is not None and metric.role != "secondary" and (names := missing(metric)):
             lacking = " and ".join(f"`{name}`" for name in names)

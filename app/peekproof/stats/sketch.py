@@ -23,6 +23,8 @@ BUCKET_BITS, _COHORT_BITS = 18, 24
 TALLIED = 2**24
 # Chance makes a bucket's count differ from its neighbour's by up to so many standard errors.
 _CHANCE_Z = 2
+# A heap spreads over so many buckets each way, and holds this share of the values from near it on.
+_HEAP, _NEAR, _HEAPED = 2, 10, 0.8
 
 
 @cache
@@ -164,6 +166,20 @@ class Distribution:
         passed = shares * self.through[-1] - before[0] - (sides < 0) * (held[0] - even)
         furthest = low[0] + (passed / even).clip(0, 1).round(9) * (high[0] - low[0])
         return np.where(sides * (furthest - estimates) > 0, furthest, estimates)
+
+    def limit(self, share: float, side: int) -> int | None:
+        """If that quantile is in a heap that ends the values on that `side`, as at a timeout, a
+        bucket just short of the heap."""
+        bucket = int(self.buckets[self._reaching(np.array(share))])
+        near, start, past = (
+            self.share_from(bucket + side * step, side) for step in (-_NEAR, -_HEAP, _HEAP + 1)
+        )
+        return bucket - side * _NEAR if start - past >= _HEAPED * near else None
+
+    def share_from(self, bucket: int, side: int) -> float:
+        """The share of the values that are in that bucket, or on that `side` of it."""
+        held = np.diff(self.through, prepend=0)
+        return float(held[side * self.buckets >= side * bucket].sum() / held.sum())
 
     @property
     def clustered(self) -> bool:

@@ -90,6 +90,8 @@ class Unit(Struct, array_like=True, omit_defaults=True, gc=False):
     """The deciding values that it has had within its windows."""
     early: tuple[str, ...] = ()
     """Those that it had in the hour or the day before its exposure, as their counters name them."""
+    history_whole: bool = False
+    """Whether all that came too late would have added nothing to its history."""
 
 
 MergeKind = Literal["linked", "merged", "restored", "apart", "conflict"]

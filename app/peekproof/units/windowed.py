@@ -214,9 +214,12 @@ class WindowedLedger(IndependentLedger):
                 self._shift(unit, position, _OUT)
                 history.add(unit, position, amount)
                 self._shift(unit, position, _IN)
-        elif unit.history_closed_after is None and history.precedes(time, unit.exposed_at):
-            unit.history_closed_after = len(unit.timed or ())
-            self.head.late_history += 1
+        elif history.precedes(time, unit.exposed_at):
+            if unit.history_closed_after is None:
+                unit.history_closed_after, unit.history_whole = len(unit.timed or ()), True
+            if unit.history_whole and amount and history.is_history(time, unit.exposed_at):
+                unit.history_whole = False
+                self.head.late_history += 1
 
     def _shift(self, unit: Unit, position: int, sign: int) -> None:
         """As `_place`, for one value's readers, and without adding up the unit's values again."""

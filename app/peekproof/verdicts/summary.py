@@ -287,6 +287,7 @@ class _Wording:
             moved = any(result.metric in drifted for result in treatment.guardrails)
             text += f" Every guardrail {'was' if moved else 'is'} safe"
             text += f" for {winner}" * (len(self.treatments) > 1) + " when decided" * moved + "."
+            text += self._rises(treatment.guardrails)
         text += self._rivals(gain) + self.drifts(winner)
         # Values that are missing, even since the decision, are missing from the forecast too.
         lacks = any(
@@ -300,6 +301,17 @@ class _Wording:
         if gain.exceeds_mde is False:
             text += " The gain is smaller than the least that you said matters."
         return text
+
+    def _rises(self, guardrails: list[Result]) -> str:
+        """Higher is better by default, so a crash rate that lacks its `direction` is `safe`."""
+        rises = [
+            f"{result.metric} ({self._seen(result)})"
+            for result in guardrails
+            if self.metrics[result.metric].sign > 0
+            and result.difference
+            and result.difference.estimate > 0
+        ]
+        return f" That counts a rise as good in {', '.join(rises)}." if rises else ""
 
     def _rivals(self, gain: Result) -> str:
         now, clauses = self.situation, []
