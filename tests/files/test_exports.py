@@ -304,3 +304,31 @@ def test_rows_with_no_unit_are_left_out_as_advised():
 def test_a_time_is_suggested_before_a_date():
     body = b"unit,variant,event_date,event_timestamp\na,A,20240101,1704100000"
     assert "If 'event_timestamp' holds times" in refusal(body, WINDOWED)
+
+
+@pytest.mark.parametrize("skip_others", [False, True])
+def test_not_set_is_an_empty_variant(skip_others):
+    text = (
+        "unit,variant,event_name,time,total\n"
+        "a,A,seen,2026-03-01T10:00,{0}\nb,B,seen,2026-03-01T10:00,{0}\n"
+        "b,{0},page_view,2026-03-01T11:00,{0}\nb,{0},purchase,2026-03-01T12:00,5\n"
+    )
+    events, same = (
+        read(text.format(cell).encode(), TRACKED, skip_others=skip_others)[0]
+        for cell in ("(not set)", "")
+    )
+    assert (events, events[-1].values) == (same, {"bought": 1, "revenue": 5})
+
+
+@pytest.mark.parametrize("where", [[], ["experiment=price"]])
+@pytest.mark.parametrize("unset", ["(not set)", "NULL"])
+def test_an_order_whose_experiment_is_unset_belongs_to_its_unit(unset, where):
+    text = (
+        "unit,variant,experiment,time,bought\na,A,price,2026-03-01T10:00,\n"
+        f"b,B,price,2026-03-01T10:00,\nb,{unset},{unset},2026-03-01T12:00,1"
+    )
+    assert buyers(read(text.encode(), WINDOWED, where=where)[0]) == (0, 1)
+
+
+def test_not_set_is_no_unit():
+    assert "is no id" in refusal(b"unit,variant,bought\n(not set),A,1\nb,B,0", FINAL)

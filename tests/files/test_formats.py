@@ -277,3 +277,19 @@ def test_promptfoo_averages_repeats_and_takes_no_error_for_a_score(as_lines):
 def test_a_folder_with_no_logs_is_refused():
     with pytest.raises(InvalidInputError, match="no evaluation logs"):
         compare(Path(__file__).parent)
+
+
+@pytest.mark.parametrize("kind", ["json", "eval"])
+def test_a_folder_of_inspect_logs_under_any_names(kind, tmp_path):
+    logs = [inspect_log(tmp_path, model, kind) for model in ("new", "old")]
+    (tmp_path / "logs.json").write_text(json.dumps({"old.json": {"eval": {"model": "lab/old"}}}))
+    (tmp_path / "2026-03-01T10-00_notes.json").write_text("not JSON")
+    assert compare(tmp_path) == compare(logs)
+
+
+def test_a_long_inspect_log_is_known_by_its_start(tmp_path):
+    for model in ("old", "new"):
+        log = json.loads((path := inspect_log(tmp_path, model, "json")).read_text())
+        log["eval"] = {"task": "quiz", "dataset": {"name": "é" * 50_000}} | log["eval"]
+        path.write_text(json.dumps(log, ensure_ascii=False), encoding="utf-8")
+    assert compare(tmp_path, control="lab/old").verdict == "better"

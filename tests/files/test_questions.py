@@ -603,3 +603,10 @@ def test_a_cross_table_with_a_row_for_each_variant(header):
 def test_a_tally_of_pairs_is_not_four_items():
     text = b"old,new,count\n1,1,800\n1,0,20\n0,1,50\n0,0,130"
     assert "a row for each item" in question(text, **BOTH).detail
+
+
+@pytest.mark.parametrize("unset", ["(not set)", "NULL"])
+def test_rows_with_no_variant_are_no_third_one(unset):
+    text = f"variant,users,conversions\n{unset},90,0\nA,1000,100\nB,500,90".encode()
+    result = answered(text, {"where": [f"variant!={unset}"]}, score="conversions")
+    assert [(entry.name, entry.mean) for entry in result.entries] == [("A", 0.1), ("B", 0.18)]

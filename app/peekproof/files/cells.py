@@ -6,7 +6,7 @@ from typing import Any, ClassVar
 
 from peekproof.errors import MAX_FAULTS, Fault, InvalidInputError
 
-MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "\\n"})
+MISSING = frozenset({"", "na", "n/a", "#n/a", "<na>", "nat", "null", "none", "\\n", "(not set)"})
 _LISTED = 20
 
 

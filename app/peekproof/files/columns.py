@@ -140,7 +140,8 @@ class TableLayout:
     def check_for_one_experiment(self) -> None:
         for at in self.unread:
             name = self.tables.header[at]
-            if _EXPERIMENT.fullmatch(plain(name)) and len(levels := self.tables.levels(at)) > 1:
+            found = self.tables.levels(at) if _EXPERIMENT.fullmatch(plain(name)) else []
+            if len(levels := [level for level in found if plain(level) not in MISSING]) > 1:
                 if plain(name) == "test" and set(map(plain, levels)) <= _YES_OR_NO:
                     continue  # It says who was in the test.
                 conditions = [f"{name}={level}" for level in levels]

@@ -27,7 +27,8 @@ MAX_FILES = 2000
 
 _PARQUET, _ZIP, _OLD_WORKBOOK = b"PAR1", b"PK\x03\x04", b"\xd0\xcf\x11\xe0"
 _JSON = re.compile(r'\s*(\{\s*("|$)|\[\s*([{[]|$))')
-_IN_FOLDERS = ("samples_*.jsonl", "*.eval", "????-??-??T*.json")
+_LOG_NAMES = ("samples_*.jsonl", "samples_*.jsonl.gz", "*.eval")
+_JSON_NAMES = ("*.json", "*.json.gz")
 
 TableSource = File | FrameTable
 
@@ -55,9 +56,19 @@ def _sources(data: object) -> list[TableSource]:
     if not path.is_dir():
         # A pipe can be read only once.
         return [File(path if path.is_file() else path.read_bytes(), str(path))]
-    if found := sorted(file for pattern in _IN_FOLDERS for file in path.rglob(pattern)):
-        return [File(file, str(file)) for file in found]
-    raise InvalidInputError(f"{path} is a folder with no evaluation logs in it: name its files.")
+    found = _files_in(path, _LOG_NAMES) + list(
+        filter(logs.is_inspects, _files_in(path, _JSON_NAMES))
+    )
+    if not found:
+        raise InvalidInputError(
+            f"{path} is a folder with no evaluation logs in it: name its files."
+        )
+    return [*sorted(found, key=lambda file: Path(file.name))]
+
+
+def _files_in(folder: Path, patterns: Collection[str]) -> list[File]:
+    paths = (path for pattern in patterns for path in folder.rglob(pattern))
+    return [File(path, str(path)) for path in paths if path.is_file()]
 
 
 @contextmanager

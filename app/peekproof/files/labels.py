@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from peekproof.files.cells import MISSING, Cells, plain, refuse_cells, shown
 
 _MAX_LENGTH = 256
-_NO_ID = frozenset({"", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A"})
+_NO_ID = frozenset({"", "NULL", "null", "\\N", "NaN", "nan", "<NA>", "#N/A", "(not set)"})
 _ROUNDED = re.compile(r"\d(?:[.,]\d+)?[eE]\+\d+")
 
 

@@ -6,15 +6,29 @@ from collections.abc import Iterator
 from pathlib import PurePath
 from typing import Any
 
-from pydantic_core import to_json
+from pydantic_core import from_json, to_json
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.json_table import Record, Records, RecordTable
+from peekproof.files.opener import File
 from peekproof.files.table import Table
 
 _HARNESS_FILE = re.compile(r"samples_(.+)_(\d{4}-\d\d-\d\dT[\d.:-]+)\.jsonl(\.gz)?")
 _GRADES = {"C": 1, "P": 0.5, "I": 0, "N": 0}
 _PROMPTFOO_ERROR = 2
+_START_BYTES = 2**16
+
+
+def is_inspects(file: File) -> bool:
+    """Goes by how it begins, since it may have any name, and a manifest may lie beside it."""
+    with file.open() as source:
+        start = source.read(_START_BYTES).decode("utf-8-sig", "ignore")
+    try:
+        begun = from_json(start, allow_partial=True)
+    except ValueError:
+        return False
+    run = begun.get("eval") if isinstance(begun, dict) else None
+    return isinstance(run, dict) and not run.keys().isdisjoint(("task", "model"))
 
 
 def log_of_lines(records: Records, first: Record, name: str) -> Table | None:

@@ -39,8 +39,11 @@ class TableEvents:
         self._windowed = {n for m in design.metrics if m.window != "none" for n in m.outcomes}
         if variant := layout.roles.get("variant"):
             # An outcome belongs to its unit, whichever experiment or country its row leaves empty.
-            cells = _joined(variant)
-            tables.spare(lambda chunk: [not c.strip() for c in cells(chunk.columns)], variant)
+            cells, labels = _joined(variant), LabelCells(design.variants)
+            tables.spare(
+                lambda chunk: [not c for c in labels.read(cells(chunk.columns), chunk.lines, "")],
+                variant,
+            )
         else:
             layout.check_for_variants(design.variants)
         layout.check_for_one_experiment()

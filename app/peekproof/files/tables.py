@@ -13,7 +13,7 @@ from pathlib import PurePath
 from typing import Any, NamedTuple, TypeVar
 
 from peekproof.errors import InvalidInputError
-from peekproof.files.cells import Cells, UndecidedError, listed, plain, shown
+from peekproof.files.cells import MISSING, Cells, UndecidedError, listed, plain, shown
 from peekproof.files.formats import TableSource, naming, table_of
 from peekproof.files.opener import File
 from peekproof.files.table import CHUNK_ROWS, Chunk, Table, refusal
@@ -233,8 +233,9 @@ class Tables:
                 passes = {cell: (plain(cell) in named) == wanted for cell in set(cells)}
                 kept = [passes[cell] for cell in cells]
                 if picked := self._spared.get((at, wanted)):
+                    unset = {cell for cell in passes if plain(cell) in MISSING - named}
                     rows = zip(kept, picked(chunk), cells, strict=True)
-                    kept = [keep or (spared and not cell.strip()) for keep, spared, cell in rows]
+                    kept = [keep or (spared and cell in unset) for keep, spared, cell in rows]
                 chunk = chunk.keep(kept)
             yield chunk, size - len(chunk.lines)
 

@@ -211,10 +211,10 @@ def are_a_pair(titles: list[str], correlated: Container[str] = ()) -> bool:
         return all(models_among(titles))
     if any(map(_SIDE.fullmatch, own)):
         return False
-    telling = _terms(titles[0]) ^ _terms(titles[1])
+    first, second = (_terms(title).union(words(title)) for title in titles)
     return (
         all(models_among(titles, correlated))
-        or any(_MODEL_WORD.fullmatch(each) or _SETTING.fullmatch(each) for each in telling)
+        or any(_MODEL_WORD.fullmatch(each) or _SETTING.fullmatch(each) for each in first ^ second)
         or (all(own) and names_a_metric(*titles))
     )
 

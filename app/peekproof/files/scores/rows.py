@@ -9,7 +9,7 @@ import numpy as np
 
 from peekproof.comparison.request import MAX_ENTRIES, check_score_count
 from peekproof.errors import Fault, InvalidInputError
-from peekproof.files.cells import Cells, listed, plain, shown
+from peekproof.files.cells import MISSING, Cells, listed, plain, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
 from peekproof.files.scores.cells import Scores
@@ -231,6 +231,17 @@ class ScoreRows:
         for name in codes:
             spellings.setdefault(plain(name), []).append(name)
         entries = self._options.entry or [each[0] for each in spellings.values()]
+        # "none" is a likely name for a group.
+        unset = [name for name in entries if plain(name) in MISSING - {"none"}]
+        if unset and not self._options.entry:
+            where = [f"{self.layout.header[model]}!={name}" for name in unset]
+            raise AmbiguousFileError(
+                f"Some rows have {listed(unset)} for their model or variant. Is that one?",
+                [
+                    Reading("no: leave those rows out", {"where": where}),
+                    Reading("yes", {"entry": entries}),
+                ],
+            )
         for name in entries[: MAX_ENTRIES + 1]:
             if not (alike := spellings.get(plain(name))):
                 raise InvalidInputError(f"{shown(name)} is not among {listed(list(codes))}.")
