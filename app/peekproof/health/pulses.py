@@ -21,6 +21,10 @@ _RHYTHMS = (-7 * DAY, -DAY, DAY, 7 * DAY)
 _DAYS = 3
 
 
+Hours = tuple[int, int]
+"""From and until, in UTC."""
+
+
 class Gap(NamedTuple):
     start: int
     """0 if it had no value before."""
@@ -72,11 +76,15 @@ class Pulse(NamedTuple):
 
     def quiet_hours(
         self, variant: int, periods: Periods, horizon: int, alpha: float
-    ) -> tuple[int, int] | None:
+    ) -> Hours | None:
         """The hours of the day in which it had none on several days in a row, by the same tests."""
         rows = self.starts.searchsorted(horizon - self.span, side="right")
         own, everyone = self.firsts[:rows, variant], self.firsts[:rows].sum(axis=1)
-        if not 0 < own.sum() < everyone.sum():
+        if not own.any() or not (missed := everyone[own == 0].sum()):
+            return None
+        # Busy variants have too few empty spans to be worth a search.
+        each = log(1 - own.sum() / everyone.sum())
+        if missed * each > log(alpha / _STRETCHES):
             return None
         dates = self.starts[:rows] // DAY
         # A stretch can begin on the day before any value. Longer lulls change no run.
@@ -84,10 +92,10 @@ class Pulse(NamedTuple):
         cells = days.searchsorted(dates) * 24 + self.starts[:rows] % DAY // HOUR
         alive = _stretches(cells, own + self.repeats[:rows, variant], len(days)) > 0
         others = _stretches(cells, everyone, len(days)).cumsum(axis=0)
-        missed = others - np.maximum.accumulate(others * alive)
-        last, first, length = np.unravel_index(missed.argmax(), missed.shape)
-        level = log(alpha / missed.size)
-        if missed.max() * log(1 - own.sum() / everyone.sum()) > level:
+        runs = others - np.maximum.accumulate(others * alive)
+        last, first, length = np.unravel_index(runs.argmax(), runs.shape)
+        level = log(alpha / runs.size)
+        if runs.max() * each > level:
             return None
         since = np.flatnonzero(alive[:last, first, length]).max(initial=-1) + 1
         starts = days[since : last + 1] * DAY + first * HOUR

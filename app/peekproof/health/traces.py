@@ -4,8 +4,9 @@ Each is told only beside a result that it may have made, or one that is still un
 hold back a look.
 """
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import cache
 from math import inf, sqrt
 
 import numpy as np
@@ -15,6 +16,7 @@ from peekproof.design.rule import Rule
 from peekproof.health.aliases import uneven_links
 from peekproof.health.checks import Health
 from peekproof.health.grading import FLATTERED, SLIGHTED, Symptom, split_text, warning
+from peekproof.health.pulses import Hours
 from peekproof.health.symptoms import Symptoms
 from peekproof.looks.monitor import Monitor
 from peekproof.looks.results import Result
@@ -28,7 +30,7 @@ from peekproof.units.records import Head
 # A bias matters if it may be this share of a result's lead.
 _MATERIAL = 0.5
 # For the tests of a sketch, which are one-sided and not sequential.
-_PROVEN_Z = 3.3
+_PROVEN_Z = 3.5
 
 
 def traces(
@@ -37,13 +39,25 @@ def traces(
     registration = layout.registration
     if monitor.blind or registration.kind != "independent":
         return
+    pulses, periods = health.state.pulses, health.state.periods
+    pulse_of = cache(lambda name: pulses.of(layout.named[name].position, len(layout.variants)))
+
+    @cache
+    def quiet_hours(position: int, name: str, variant: int) -> Hours | None:
+        if not (periods.counts and position in pulses.horizons and layout.named[name].watched):
+            return None
+        test = variant, periods, pulses.horizons[position], rule.health.alpha
+        hours: Hours | None = pulse_of(name).quiet_hours(*test)
+        # One long gap is quiet in every hour, and has its own warning.
+        return None if hours and pulse_of(name).gap(*test) else hours
+
     metrics = {metric.key: (at, metric) for at, metric in enumerate(registration.metrics)}
     for result in results:
         if result.difference:
             own = _Comparison(layout, rule, health, monitor, *metrics[result.metric], result)
             yield from own.skipped_steps(head)
             yield from own.censored_values()
-            yield from own.quiet_hours()
+            yield from own.quiet_hours(quiet_hours)
             yield from own.doubled_values()
             yield from own.unseen_values()
 
@@ -116,15 +130,11 @@ class _Comparison:
                     "The quantile cannot show that: judge by the rate of such values.",
                 )
 
-    def quiet_hours(self) -> Iterator[Symptom]:
+    def quiet_hours(self, find: Callable[[int, str, int], Hours | None]) -> Iterator[Symptom]:
         """Looks do not wait for these, as a variant may only act at certain hours."""
-        state, width = self.health.state, len(self.layout.variants)
-        horizon = state.pulses.horizons.get(self.position)
-        for name in self.metric.inputs if horizon and state.periods.counts else ():
-            pulse = state.pulses.of(self.layout.named[name].position, width)
+        for name in self.metric.inputs:
             for at, variant in enumerate(self._pair):
-                test = variant, state.periods, horizon or 0, self.rule.health.alpha
-                if (hours := pulse.quiet_hours(*test)) and not pulse.gap(*test):
+                if hours := find(self.position, name, variant):
                     yield self._symptom(
                         "missing_outcomes",
                         1 if bool(at) == (name == self.metric.denominator) else -1,
