@@ -477,16 +477,19 @@ def test_two_columns_are_not_always_two_models(header, scale):
 @pytest.mark.parametrize(
     ("header", "scale", "options"),
     [
-        ("alice bob", 1, {"control": "alice"}),
+        ("alice bob", 1, {}),
+        ("legacy shadow", 1, {}),
+        ("unity infinity", 1, {"control": "Unity"}),
         ("alice_f1 bob_f1", 100, {}),
-        ("postgres mysql", 100, {"direction": "decrease", "control": "Postgres"}),
+        ("postgres mysql", 100, {"direction": "decrease"}),
         ("baseline rag", 100, {}),
+        ("TabNet zephyr", 100, {}),
         ("vicuna-13b zephyr-7b", 100, {}),
         ("with_rag no_rag", 100, {}),
         ("val_acc_a val_acc_b", 100, {}),
     ],
 )
-def test_two_models_are_shown_by_a_word_a_shared_metric_or_the_control(header, scale, options):
+def test_two_models_may_have_any_names(header, scale, options):
     assert compare(pair(header, scale), **options).difference.estimate == approx(0.05 * scale)
 
 

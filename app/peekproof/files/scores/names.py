@@ -51,10 +51,6 @@ _MAKES = (
 _EDITION = "random|instruct|chat|it|mini|turbo|pro|flash|uncased|openai|anthropic|google|meta"
 _BESIDE_A_MAKE = re.compile(rf"\d.*|.|decision|extra|naive|gradient|regression|{_EDITION}")
 _MODEL_WORD = re.compile(rf"{_PART.pattern}|({'|'.join(_MAKES.split())})\d*")
-# How a model was set up, or its size or version.
-_SETTING = re.compile(
-    r"with(out)?|no|on|off|zero|few|shot|rag|cot|sft|dpo|lora|prompt|agent|ckpt|checkpoint|[ab]|.*\d.*"
-)
 # Such as ROCKET, TabNet and catch22, unlike the words that describe a row.
 _COINED = re.compile(r"[^\W_][A-Z]|[^\W_\d]\d")
 SCORE = re.compile(r"score|value")
@@ -139,8 +135,9 @@ _DETAIL = _containing(
 # These tell apart two sides of one model or of one item.
 _SIDE = _containing(
     "train training val valid validation human judge outcome lower upper height width macro micro "
-    "weighted strict loose"
+    "weighted strict loose norm"
 )
+_QUALITY = _containing(r"[a-z]+(ness|ity|ety|[ae]nc[ey]) grammar style tone cider spice")
 
 _SUMS_UP = (
     r"totals?|sum|summe|gesamt|average|avg|mean|median|geo_?mean|overall|std|stdev|sd|wins?|losses"
@@ -204,19 +201,12 @@ def models_among(titles: list[str], correlated: Container[str] = ()) -> list[boo
     return [is_plain and [title] != sizes for title, is_plain in zip(titles, plainly, strict=True)]
 
 
-def are_a_pair(titles: list[str], correlated: Container[str] = ()) -> bool:
-    """Whether two columns are plainly two models, and not two qualities or sides of one."""
+def may_be_a_pair(titles: list[str]) -> bool:
+    """Two columns are the usual pair of models, unless named as two sides or qualities of one."""
     own = differences(titles)
     if _are_a_series(own):
         return all(models_among(titles))
-    if any(map(_SIDE.fullmatch, own)):
-        return False
-    first, second = (_terms(title).union(words(title)) for title in titles)
-    return (
-        all(models_among(titles, correlated))
-        or any(_MODEL_WORD.fullmatch(each) or _SETTING.fullmatch(each) for each in first ^ second)
-        or (all(own) and names_a_metric(*titles))
-    )
+    return not any(_SIDE.fullmatch(each) or _QUALITY.fullmatch(each) for each in own)
 
 
 def _are_a_series(own: list[str]) -> bool:

@@ -120,7 +120,7 @@ def _plain_pair(roles: Roles, found: list[int]) -> list[int]:
     titles = [roles.header[at] for at in found]
     has_control = plain(roles.options.control or "") in map(plain, titles)
     is_said = has_control or roles.having("label")
-    is_plain = len(found) < 2 or is_said or names.are_a_pair(titles, _correlated(roles, found))
+    is_plain = len(found) < 2 or is_said or names.may_be_a_pair(titles)
     return found if is_plain else []
 
 
