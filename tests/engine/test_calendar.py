@@ -281,14 +281,54 @@ def test_a_late_phone_does_not_revive_a_variant_that_has_stopped(register):
     assert {status["verdict"] for status in statuses[14:]} == {"invalid"}
 
 
-@pytest.mark.parametrize(("chances", "sounds"), [((0, 0.11), True), ((0.11, 0.11), False)])
-def test_a_lagging_variant_sounds_the_alarm_for_what_lag_cannot_explain(register, chances, sounds):
-    guardrail = CRASH | {"window": "P1D", "margin": {"absolute": 0.01}}
-    events = shop(0.25, 600, lambda green, _: chances[green], hours=0.1, name="crash")
+def _all_of_green_late(events, hours=0.75):
     green = {event["unit"] for _, event in events if event.get("variant") == "green"}
-    late = sorted(((h + 0.75 * (e["unit"] in green), e) for h, e in events), key=lambda e: e[0])
+    return sorted(((h + hours * (e["unit"] in green), e) for h, e in events), key=lambda e: e[0])
+
+
+@pytest.mark.parametrize("kind", ["binary", "mean"])
+@pytest.mark.parametrize(("chances", "sounds"), [((0, 0.11), True), ((0.11, 0.11), False)])
+def test_a_lagging_variant_sounds_the_alarm_for_what_lag_cannot_explain(
+    register, kind, chances, sounds
+):
+    guardrail = CRASH | {"type": kind, "window": "P1D", "margin": {"absolute": 0.01}}
+    events = shop(0.25, 600, lambda green, _: chances[green], hours=0.1, name="crash")
+    late = _all_of_green_late([(hour, event | {"id": 1}) for hour, event in events])
     statuses = list(live(register(DAILY, guardrail), late, 3, step=1))
     assert bool(statuses[-1]["alarms"]) == sounds
+
+
+@pytest.mark.parametrize(("chance", "sounds"), [(0.4, False), (0, True)])
+def test_a_lagging_variant_is_not_blamed_for_its_younger_units(register, chance, sounds):
+    events = shop(0.25, 1000, lambda green, _: chance if green else 0.4, hours=0.1)
+    slow = [(hour + ("values" in event) / 1.1, event) for hour, event in events]
+    late = _all_of_green_late([(hour, event | {"time": at(hours=hour)}) for hour, event in slow])
+    statuses = list(live(register(DAILY), late, 4, step=1))
+    assert any(status["alarms"] for status in statuses) == sounds
+
+
+@pytest.mark.parametrize(("grace", "verdict"), [("PT1H", "better"), ("PT20M", "continue")])
+def test_a_lag_within_the_grace_holds_no_look(register, grace, verdict):
+    hourly = PURCHASE | {"window": "PT1H"}
+    rig = register(hourly, sample_size=6000, min_duration="none", grace=grace)
+    status = list(live(rig, _all_of_green_late(shop(0.5, 3000, gain)), 10, step=1))[-1]
+    assert (status["verdict"], health(status)["sample_ratio"]) == (verdict, "warn")
+    assert verify(rig.export()).verdict == verdict
+
+
+@pytest.mark.parametrize(("grace", "verdict"), [("PT4H", "continue"), ("PT1H", "invalid")])
+def test_one_of_three_variants_may_begin_within_the_grace(register, grace, verdict):
+    rig = register(DAILY, variants=["control", "green", "red"], grace=grace)
+    assert list(live(rig, shop(1, 100, gain), 3, step=1))[-1]["verdict"] == verdict
+
+
+def test_one_slow_worker_only_warns_once_its_events_come(register):
+    events = [
+        (hour + 0.7 * (event["variant"] == "green" and event["unit"] % 3 == 0), event)
+        for hour, event in shop(0.1, 6000, lambda *_: 0)
+    ]
+    statuses = list(live(register(DAILY), sorted(events, key=lambda pair: pair[0]), 2, step=1))
+    assert [health(status)["sample_ratio"] for status in statuses] == ["warn", "warn"]
 
 
 def test_a_dead_variant_is_waited_for_only_a_few_hours(register):

@@ -108,6 +108,9 @@ class Analysis:
             cells = {name: c[(c >= first) & (c < end)] - first for name, c in marks.items()}
             feed.late = len(cells.get(Count.LATE_VALUES, ())) > 0
             self.health.gate(self._without_awaited(cells), feed)
+            # Only these commands stand alone, so only here is the lag the same for any batching.
+            if (horizons or feed.ending) and not feed.permitted[-1]:
+                feed.permitted[-1] = self.health.only_lags()
             if any(map(_is_news, cells)):
                 self._inform()
             self._note_unsent()

@@ -150,6 +150,11 @@ class Health:
         feed.lifted = any(self.count(Count.WAIT_LIFTED))
         feed.ending = Count.SETTLED in marks or Count.WAIT_LIFTED in marks
 
+    def only_lags(self) -> bool:
+        """Whether all that holds the looks is a variant's lag within the `grace`. Cohorts make
+        that harmless, and it may never end."""
+        return False
+
     def symptoms(self, head: Head, context: Context) -> Iterator[Symptom]:
         """The present state of every check that applies."""
         yield from self._present(head, self.state.tally | context.staged, context)

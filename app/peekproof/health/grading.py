@@ -91,7 +91,8 @@ def checks_of(symptoms: Collection[Symptom]) -> list[Check]:
 
 def lagging(symptom: Symptom) -> Symptom:
     cause = (
-        "The variants do not arrive in step, so this may be only lag. Looks wait until it is over."
+        "The variants do not arrive in step, so this may be only lag. Looks may wait until it is "
+        "over, or until it is within the `grace`."
     )
     return _softened(symptom, cause)
 

@@ -16,6 +16,7 @@ from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
 from peekproof.health.grading import FLATTERED, Symptom, fails, lagging, too_late_to_matter, warning
+from peekproof.health.lateness import Behind
 from peekproof.health.lumps import LONGEST_LUMP, NO_VARIANT, Lumps
 from peekproof.health.symptoms import EARLY_ONE_IN, Symptoms
 from peekproof.health.times import misplaced_times
@@ -119,18 +120,15 @@ class IndependentHealth(EventHealth):
         if not self.mended:
             return symptoms
         compared = self._compared(context.winner)
-        lumps = self.state.lumps.get(Count.EXPOSED, Lumps())
-        periods = self.state.periods.among(compared)
-        behind = self.state.lateness.behind(self._registration.shares, self.state.complete)
-        # A `stop` or a `settle` does not bring the exposures that a lagging variant has in flight.
-        complete = self.state.complete and not behind.lags.any()
-        delay = None if complete else lumps.delay + behind.spread
-        shares = self._shares(compared)
-        if self._rule.allows_for_merges and Count.DOUBTED in tally:
-            shares = shares_left(self._now(compared), shares)
-        test = shares, self._rule.health.alpha, delay
+        periods, behind = self.state.periods.among(compared), self._behind()
+        test = self._test_of_periods(compared, behind)
         if any(map(fails, symptoms)) and not periods.is_off(*test):
-            landed = self._read([self._landed(tally, head, behind.lags)], context)
+            lumps = {} if self.state.complete else self.state.lumps
+            shares, now = self._registration.shares, head.last_event_at or 0
+            coming = {
+                c: own.on_the_way(shares, now, self._longest_lump) for c, own in lumps.items()
+            }
+            landed = self._read([self._landed(tally, behind, coming)], context)
             symptoms = [
                 lagging(now)
                 if fails(now)
@@ -144,12 +142,33 @@ class IndependentHealth(EventHealth):
             swings = too_late_to_matter(swings)
         return [*symptoms, swings]
 
-    def _landed(self, tally: Tally, head: Head, lags: Ints) -> Tally:
-        """The counts, were the events that may be on their way to even them out."""
-        shares, lumps = self._registration.shares, {} if self.state.complete else self.state.lumps
-        now, lasting = head.last_event_at or 0, self._longest_lump
-        coming = {counter: own.on_the_way(shares, now, lasting) for counter, own in lumps.items()}
-        late = self.state.periods.on_the_way(shares, lags, head.started_at or 0)
+    def only_lags(self) -> bool:
+        behind, compared = self._behind(), self._compared()
+        if self.ahead or not 0 < behind.lags.max() <= self._layout.grace:
+            return False
+        landed = self._landed(self.state.tally, behind, {})
+        return self.state.periods.among(compared).is_sound(
+            *self._test_of_periods(compared, behind)
+        ) and not any(map(fails, self._read([landed], Context({}, False, None))))
+
+    def _behind(self) -> Behind:
+        state = self.state
+        return state.lateness.behind(self._registration.shares, self._longest_lump, state.complete)
+
+    def _test_of_periods(
+        self, compared: list[int], behind: Behind
+    ) -> tuple[list[float], float, int | None]:
+        shares, lumps = self._shares(compared), self.state.lumps.get(Count.EXPOSED, Lumps())
+        if self._rule.allows_for_merges and Count.DOUBTED in self.state.tally:
+            shares = shares_left(self._now(compared), shares)
+        # A `stop` or a `settle` does not bring the exposures that a lagging variant has in flight.
+        complete = self.state.complete and not behind.lags.any()
+        return shares, self._rule.health.alpha, None if complete else lumps.delay + behind.spread
+
+    def _landed(self, tally: Tally, behind: Behind, coming: dict[str, int]) -> Tally:
+        """The counts, were a lag's events and the lumps that may be `coming` to even them out."""
+        shares = self._registration.shares
+        late = self.state.periods.on_the_way(shares, behind.lags, self.state.lateness.first)
         exposed = np.array(self.count(Count.EXPOSED))
         even = np.rint((exposed / shares).max() * np.array(shares)).astype(np.int64)
         added = np.minimum(even - exposed, coming.pop(Count.EXPOSED, 0) + late)

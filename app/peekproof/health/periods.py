@@ -97,6 +97,11 @@ class Periods(Struct, array_like=True):
         counts = self._left_behind(len(shares), delay)[1].sum(axis=0)
         return bool(log_evidence_against(counts, np.array(shares)) >= -log(alpha))
 
+    def is_sound(self, shares: list[float], alpha: float, delay: int | None) -> bool:
+        """Whether there are such periods, and they show no fault."""
+        judged, _ = self._left_behind(len(shares), delay)
+        return bool(judged) and not self.is_off(shares, alpha, delay)
+
     def _left_behind(self, variants: int, delay: int | None) -> tuple[list[int], Ints]:
         through = np.inf if delay is None else min(self.latest, default=0) - delay
         periods = sorted(period for period in self.counts if (period + 1) * PERIOD <= through)

@@ -71,6 +71,7 @@ class Watch:
         """The alarm of a `paused` treatment stays as it was: its units no longer meet it."""
         running, steps = self._extend(feed, position)
         bursts = self._bursts(feed, position, steps, running[0])
+        middle = bursts.middle if bursts else 0.5
         for treatment in paused:
             self.state.waits.pop(treatment, None)
         treatments = range(1, len(self._registration.variants)) if len(steps) else self.state.waits
@@ -80,7 +81,7 @@ class Watch:
                 for estimator, samples in zip(self._estimators, running, strict=True)
             ]
             looks = self._looks(pairs[0], steps)
-            proof, clears = self._test(treatment, pairs, looks) if len(looks) else _NO_TEST
+            proof, clears = self._test(treatment, pairs, looks, middle) if len(looks) else _NO_TEST
             if bursts:
                 looks, proof, clears = bursts.delay(treatment, feed, self._grace, proof, clears)
             yield from self._changes(treatment, looks, proof, clears, feed.at)
@@ -131,7 +132,7 @@ class Watch:
         return steps.compress(units % 2 ** np.frexp(units // _LOOKS)[1] == 0)
 
     def _test(
-        self, treatment: int, pairs: list[list[RunningSample]], looks: Ints
+        self, treatment: int, pairs: list[list[RunningSample]], looks: Ints, middle: Floats | float
     ) -> tuple[Floats, Bools]:
         """The z of harm where that is proven, else 0; and where the estimate is tolerable."""
         samples = [[sample.at(looks) for sample in pair] for pair in pairs]
@@ -150,12 +151,14 @@ class Watch:
         )
         collapsed = ((control + difference) / control) ** self.metric.sign <= 1 / _COLLAPSE
         z = np.fmax(amounts, buyers[0] * collapsed) if buyers else amounts
-        # A variant that is a third short may lack a third of its events, so that much of a gap
-        # between rates proves nothing. An amount has no such bound, unless it has collapsed.
-        reached = np.minimum(ratio := n1 * (1 - share) / (n0 * share), 1 / ratio)
-        lacking = (1 - reached) * np.maximum(control, control + difference)
-        bounded = self.metric.is_binary or (collapsed & bool(buyers))
-        z = z * np.where(keeps_up, 1, bounded * (1 - lacking / excess).clip(0, 1))
+        # A variant that is short of units lacks the latest values too, so part of a gap proves
+        # nothing. That part is larger the later in the stream the values have come.
+        ratio = n1 * (1 - share) / (n0 * share)
+        leader = abs(control + difference * (ratio > 1))
+        # A final value may drift, and then a mean near 0 is no measure of what is lacking.
+        leader += abs(difference) * (self.metric.window == "none")
+        lacking = (np.maximum(ratio, 1 / ratio) - 1) * middle / (1 - middle) * leader
+        z = z * np.where(keeps_up, 1, (1 - lacking / excess).clip(0, 1))
         return np.where((z >= boundary) & (excess > 0), z, 0.0), excess < 0
 
     def _changes(

@@ -24,8 +24,12 @@ class Bursts:
     ) -> None:
         self._state, self._rows, self._steps, self._samples = state, rows, steps, samples
         self._before, self._recent = state.values, state.recent
+        units = self._units(steps)
+        places = state.places + units.cumsum()
+        self.middle = places / (state.values + 1 + np.arange(len(steps))) / (units + 1)
+        """At each step, the share of the units that had come by the average value."""
         if len(steps):
-            state.values += len(steps)
+            state.values, state.places = state.values + len(steps), float(places[-1])
             state.recent = self._arrivals(steps[-_RUN:])[-_RUN:].tolist()
 
     def delay(

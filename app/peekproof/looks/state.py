@@ -147,6 +147,8 @@ class AlarmState(Struct, array_like=True):
     recent: list[list[float]] = []
     """For each of the latest values: its variant, and the units exposed by then."""
     waits: dict[int, AlarmWait] = {}
+    places: float = 0.0
+    """The sum, over the `values`, of the units exposed by then."""
 
 
 class MetricState(Struct, array_like=True):
