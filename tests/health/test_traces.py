@@ -121,15 +121,36 @@ def test_a_quantile_with_hardly_any_values_is_not_blamed_on_bots_alone():
 
 def test_a_guardrail_with_no_direction_is_named_when_registered_and_when_it_rises():
     def acts(random, new):
-        return [{name: random.random() < 0.2 + 0.1 * new for name in ("paid", "crash")}]
+        return [{name: random.random() < 0.2 + 0.1 * new for name in ("paid", "crash", "oom")}]
 
     crash = BOUGHT | GUARDRAIL | {"key": "crash"}
-    assert "is safe. That counts a rise as good in crash (+" in run(acts, BOUGHT, crash).summary
+    status = run(acts, BOUGHT, crash)
+    assert (status.verdict, warned(status)) == ("better", {"direction": ["new"]})
+    assert next_step(status).startswith("Decide nothing yet")
+    unknown = run(acts, BOUGHT, crash | {"key": "oom"})
+    assert "is safe. That counts a rise as good in oom (+" in unknown.summary
     for metric, named in ((crash, True), (crash | {"direction": "increase"}, False)):
         plan = peekproof.plan(
             {"variants": ["a", "b"], "sample_size": UNITS, "metrics": [BOUGHT, metric]}
         )
         assert any("'crash' has no `direction`" in each for each in plan.warnings) == named
+
+
+@pytest.mark.parametrize(
+    ("key", "direction", "doubted"),
+    [
+        *((key, "increase", True) for key in ("crashed", "api-errors", "p95_latency_ms", "Churn")),
+        *(
+            (key, "increase", False)
+            for key in ("crash_free", "no_error", "errors_caught", "terror")
+        ),
+        ("error_rate", "decrease", False),
+    ],
+)
+def test_a_harm_whose_rise_counts_as_a_gain_is_named_from_the_start(key, direction, doubted):
+    metric = BOUGHT | {"key": key, "direction": direction}
+    test = peekproof.Experiment({"variants": ["a", "b"], "sample_size": UNITS, "metrics": [metric]})
+    assert ("direction" in warned(test.status)) == doubted
 
 
 @pytest.mark.parametrize(

@@ -9,6 +9,7 @@ from peekproof.engine.analysis import Analysis
 from peekproof.engine.experiment import Experiment
 from peekproof.health.checks import Context
 from peekproof.health.counts import Tally
+from peekproof.health.direction import backward_metrics
 from peekproof.health.doubts import doubt_symptoms
 from peekproof.health.grading import Symptom, checks_of
 from peekproof.health.silence import silences
@@ -37,6 +38,7 @@ def judgement_of(
     symptoms = [
         *analysis.health.symptoms(head, _context(analysis, staged, judged)),
         *silences(experiment.layout, head),
+        *backward_metrics(experiment.registration),
     ]
     # Data that a later fault has spoilt can neither overturn a decision nor resize it.
     if any(symptom.excused for symptom in symptoms):

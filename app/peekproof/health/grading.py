@@ -22,6 +22,7 @@ _PASSES = {
     "event_times": "",
     "skipped_steps": "",
     "censored_values": "",
+    "direction": "",
     "rejected_events": "No event was rejected.",
     "predates_registration": "No event is older than the registration.",
     "retractions": "No totals were retracted.",
