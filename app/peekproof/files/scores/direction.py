@@ -43,7 +43,7 @@ def _against_higher(rows: ScoreRows) -> Iterator[str]:
     for at in layout.having(None, "item", "metric", "ignored"):
         name, cells = layout.header[at], dict.fromkeys(layout.glances[at].filled)
         if at in layout.values:
-            texts += list(cells)[:1]
+            texts += filter(names.says_lower, list(cells)[:1])  # Such as $3, but not FAIL.
         elif names.is_caption(name, cells):
             yield from (f"{name}: {c}" for c in cells if not names.caption_permits_higher(name, c))
             captions += cells

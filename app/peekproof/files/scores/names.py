@@ -23,7 +23,7 @@ def _containing(words: str) -> re.Pattern[str]:
 
 
 # Such a column names the models if it holds text. If it holds numbers, it is a model's scores.
-ARM = re.compile(
+_ARM = re.compile(
     r"(model_)?version|arm|treatment|variation|condition|(test|ab|experiment)_?group"
     r"|llm|provider|checkpoint|approach|estimator"
 )
@@ -38,6 +38,7 @@ CURVE = re.compile(r"(.*_)?(epoch|step)")
 _PART = re.compile(
     r"(old(er)?|new(er|est)?|base(line)?|candidate|control|treatment|before|after|champion"
     r"|challenger|model|system|pred|prediction|current|previous|prod|production|ours|proposed"
+    r"|placebo"
     rf"|{_SIZE.pattern}|(fine)?tuned|distilled|quantized|(v|m|variant|version)(?=\d))\d*"
 )
 _MAKES = (
@@ -237,6 +238,15 @@ def is_detail(name: str) -> bool:
 def is_measure(name: str) -> bool:
     """Whether it holds the name of a metric, such as `f1`."""
     return len(name) > 1 and (bool(_HIGHER.fullmatch(word(name))) or sounds_lower(name))
+
+
+def is_arm(name: str) -> bool:
+    return bool(_ARM.fullmatch(word(name)))
+
+
+def is_result(name: str) -> bool:
+    """Whether it is named as a metric, or as something that people do, such as `opened`."""
+    return is_measure(name) or counts_successes(name)
 
 
 def counts_trials(name: str) -> bool:

@@ -1,6 +1,6 @@
 """The parts that a scores file's columns have by an option or by a usual name."""
 
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
@@ -14,6 +14,8 @@ from peekproof.files.table import CHUNK_ROWS
 from peekproof.files.tables import FILE, ROW, Tables
 
 _MAX_COLUMNS = 4 * MAX_ENTRIES
+_MOST_OFFERED = 8
+_FEW = 12
 
 
 class Roles:
@@ -38,19 +40,28 @@ class Roles:
     def assign(self, at: int, role: str) -> None:
         self._roles[at] = role
 
-    @property
-    def model_readings(self) -> list[Reading]:
-        """For the columns whose text repeats. A long file's first rows may be of one model."""
-        least = 2 if len(self.tables.sample[0]) < CHUNK_ROWS else 1
-        found = [
-            at
-            for at in self.having(None, "item")
-            if self.is_text(at)
-            and (self.label is None or self.hits(at) <= 0.5)
-            and least <= len(set(self.glances[at].filled))
-            and not self.is_distinct(at)
-        ]
-        return [self.reading(at, "names the models", "model") for at in found[:5]]
+    def model_readings(self, besides: Container[int] = ()) -> list[Reading]:
+        """For the columns with a few repeated values, the likelier first."""
+        found = [k for k in self.having(None, "item") if k not in besides and self.may_be_arms(k)]
+        found.sort(
+            key=lambda at: (
+                not names.is_arm(self.header[at]),
+                names.is_result(self.header[at]),
+                not self.is_text(at),
+            )
+        )
+        return [self.reading(at, "names the models", "model") for at in found[:_MOST_OFFERED]]
+
+    def may_be_arms(self, at: int) -> bool:
+        """Whether it could say which model each row is of. The first rows may all be of one."""
+        filled = self.glances[at].filled
+        least, count = 2 if len(self.tables.sample[0]) < CHUNK_ROWS else 1, len(set(filled))
+        if self.is_distinct(at) or not least <= count <= MAX_ENTRIES:
+            return False
+        if self.label is not None and self.hits(at) > 0.5:
+            return False
+        has_scores = any(not self.is_text(each) for each in self.unread_besides([at]))
+        return self.is_text(at) or (has_scores and count <= min(_FEW, len(filled) / 2))
 
     def label_readings(self, positions: Sequence[int]) -> list[Reading]:
         """For the columns that hold numbers, or classes that another column holds too."""
@@ -131,7 +142,7 @@ class Roles:
         title, cells = names.word(self.header[at]), list(dict.fromkeys(self.tables.sample[at]))
         # A melted frame's `variable` holds what were its columns, which could be metrics too.
         is_melted = title == "variable" and len(cells) > 1 and all(names.models_among(cells))
-        return self.is_text(at) and (is_melted or bool(names.ARM.fullmatch(title)))
+        return self.is_text(at) and (is_melted or names.is_arm(title))
 
     def _keeps_no_role(self, role: str, at: int) -> bool:
         """A cluster may also be a part of what tells the items apart."""

@@ -264,7 +264,8 @@ class ScoreRows:
             f"{listed(list(self.series)) or 'none'}. Give each model a column or a file, or use "
             f"the columns model and score. {self.tables.described}"
         )
-        readings = self.layout.model_readings if self.series and not self._options.model else []
+        is_open = self.series and not self._options.model
+        readings = self.layout.model_readings(self.layout.values) if is_open else []
         if self.tables.several and self._options.model != FILE:
             readings.insert(0, Reading("each file is a model", {"model": FILE}))
         raise AmbiguousFileError(detail, readings) if readings else InvalidInputError(detail)

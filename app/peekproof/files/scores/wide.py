@@ -17,6 +17,12 @@ _MOST_PICKED_FROM = 6
 
 def model_columns(roles: Roles) -> list[int]:
     _check_for_a_table_of_counts(roles)
+    if score := roles.options.score:
+        raise roles.question(
+            f"If {shown(score)} holds the scores, another column must name each row's model. If "
+            "each model has a column of its own, leave out the option `score`.",
+            roles.model_readings([roles.tables.require(score)]),
+        )
     _check_which_way_round(roles)
     found = roles.candidates()
     for at in found:
@@ -30,14 +36,14 @@ def model_columns(roles: Roles) -> list[int]:
                 f"Only {roles.tables.names(found)} holds the classes of "
                 f"{roles.tables.names([roles.label])}. Give every model's predictions, spelt as "
                 "the labels are, or else every model's scores.",
-                roles.model_readings,
+                roles.model_readings(),
             )
         texts = [at for at in others if not roles.glances[at].numbers]
         if found and not all(map(roles.is_distinct, texts)):
             raise roles.question(
                 f"Only {roles.tables.names(found)} holds scores; the cells of "
                 f"{roles.tables.names(texts)} are no numbers. Does a column name the models?",
-                roles.model_readings,
+                roles.model_readings(),
             )
         return others if len(others) == 2 and roles.label is None else found
     if roles.label is not None and not any(map(roles.hits, found)):
@@ -61,12 +67,22 @@ def model_columns(roles: Roles) -> list[int]:
         readings += roles.label_readings(
             [at for at in found if at not in sure and _may_be_predicted(roles, at, found)]
         )
+    grouped = {at for group in alike if len(group) > 1 for at in group}
+    arms = roles.model_readings(grouped)
+    is_long = not grouped and _looks_long(roles, titles)
     alone = "" if sure else " If the file is about one model, give the other's file too."
     raise roles.question(
         f"It is not plain that {roles.tables.names(found)} are all one score of different "
         f"models. Which columns are the models?{alone}",
-        readings + roles.model_readings,
+        arms + readings if is_long else readings + arms,
     )
+
+
+def _looks_long(roles: Roles, titles: list[str]) -> bool:
+    """Whether a column of a few values is named as the arms, or stands beside a result."""
+    few = [roles.header[at] for at in roles.having(None) if roles.may_be_arms(at)]
+    has_result = any(map(names.is_result, titles)) and not all(map(names.is_result, few))
+    return has_result or any(map(names.is_arm, few))
 
 
 def _may_be_predicted(roles: Roles, at: int, found: list[int]) -> bool:
@@ -111,16 +127,22 @@ def _check_which_way_round(roles: Roles) -> None:
                 Reading("models; each column is a data set", {"rows": "models"}),
                 Reading("data sets; the models are columns", {"rows": "datasets"}),
                 Reading("test items; the models are columns", {"rows": "items"}),
-                *roles.model_readings,
+                *roles.model_readings(roles.candidates()),
             ],
         )
 
 
 def _plain_pair(roles: Roles, found: list[int]) -> list[int]:
+    if len(found) < 2:
+        return found
     titles = [roles.header[at] for at in found]
     has_control = plain(roles.options.control or "") in map(plain, titles)
     is_said = has_control or roles.having("label")
-    is_plain = len(found) < 2 or is_said or names.may_be_a_pair(titles)
+    # `treatment` is a model beside `control`, but beside `booked` it may say who was treated.
+    has_arms = not all(names.models_among(titles)) and any(
+        names.is_arm(roles.header[at]) and roles.may_be_arms(at) for at in found
+    )
+    is_plain = is_said or (names.may_be_a_pair(titles) and not has_arms)
     return found if is_plain else []
 
 
@@ -164,7 +186,7 @@ def _may_be_a_model(roles: Roles, at: int, title: str) -> bool:
     return not (
         names.is_detail(title)
         or names.is_summary(roles.header[at])
-        or names.is_measure(title)
+        or names.is_result(title)
         or roles.glances[at].is_numbering
     )
 
