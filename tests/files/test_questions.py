@@ -48,7 +48,7 @@ P = approx(2 / 2**12)
     ("name", "answers", "options", "difference", "p_value"),
     [
         ("extra-column.csv", [BOTH], {}, 0.03, 0.00206),
-        ("numbered-rows.csv", [BOTH], {}, 0.0281, 0.000488),
+        ("numbered-rows.csv", [], {}, 0.0281, 0.000488),
         ("label-and-correct.csv", [{"ignore": ["label"]}], {}, 0.03, 0.00206),
         ("split-column.csv", [{"cluster": "@row"}], {}, 0.00743, 0.000781),
         ("rank-row.csv", [], {"where": "dataset!=Avg. rank"}, None, 0.00781),
@@ -152,7 +152,7 @@ def test_failures_are_offered_as_such_and_not_as_trials(others):
 def test_totals_side_by_side_are_not_compared_as_scores():
     rows = "".join(f"\n{day},900,{90 + day % 3},100,{18 + day % 4}" for day in range(10))
     text = f"day,a_visitors,a_orders,b_visitors,b_orders{rows}".encode()
-    assert "may be totals" in question(text, entry=["a_orders", "b_orders"]).detail
+    assert "may be totals" in question(text, item="day", entry=["a_orders", "b_orders"]).detail
 
 
 def test_no_reading_names_two_columns_alike():

@@ -51,3 +51,73 @@ def test_a_pair_of_arms_with_a_column_each_goes_through(pair):
 def test_plain_models_are_not_offered_as_a_column_of_names():
     readings = question(wide(n_tokens=range(100, 160))).readings
     assert not any("model" in reading.options for reading in readings)
+
+
+STARS = pd.DataFrame(
+    {"rating": range(1, 6), "old": [10, 20, 40, 20, 10], "new": [40, 50, 60, 30, 20]}
+)
+TALLY = {"score": "rating", "totals": "tally"}
+
+
+@pytest.mark.parametrize("order", [[0, 1, 2, 3, 4], [4, 3, 2, 1, 0], [2, 1, 3, 0, 4]], ids=str)
+@pytest.mark.parametrize("options", [{}, BOTH], ids=str)
+def test_a_cross_table_of_ratings_is_a_tally(order, options):
+    result = answered(STARS.iloc[order], TALLY, **options, control="old", test="welch_t")
+    given = [STARS.rating.repeat(STARS[name]) for name in ("old", "new")]
+    assert result.difference.estimate == approx(-0.3)
+    assert result.p_value == approx(stats.ttest_ind(*given, equal_var=False).pvalue)
+
+
+def test_a_long_tally_of_ratings():
+    frame = STARS.melt("rating", var_name="variant", value_name="count")
+    answer = {"trials": "count", "totals": "tally"}
+    assert answered(frame, {"score": "rating"}, answer).difference.estimate == approx(-0.3)
+    with pytest.raises(InvalidInputError, match="pairs no items"):
+        compare(frame, score="rating", design="paired", **answer)
+    with pytest.raises(InvalidInputError, match="10,000,000"):
+        compare(frame.assign(count=10**12), score="rating", **answer)
+
+
+@pytest.mark.parametrize(
+    ("name", "steps"), [("k", [1, 2, 5, 10, 20]), ("threshold", np.linspace(0, 1, 300))]
+)
+@pytest.mark.parametrize("options", [{}, BOTH], ids=str)
+def test_a_curve_is_not_taken_for_items(name, steps, options):
+    rise = np.linspace(0.2, 0.8, len(steps))
+    frame = pd.DataFrame({name: steps, "old": rise, "new": rise**0.9})
+    assert "on one curve" in question(frame, **options).detail
+    assert answered(frame, {"item": name}, **options).design == "paired"
+    if name == "threshold":
+        assert "on one curve" in question(frame.melt(name, var_name="model")).detail
+
+
+def test_a_first_column_that_numbers_many_rows_is_named():
+    result = compare(wide().rename(columns={"id": "problem"}))
+    assert (result.p_value, result.warnings[0]) == (P, "Not read: 'problem'.")
+
+
+@pytest.mark.parametrize("step", ["clicks", "add_to_cart"])
+def test_a_funnel_has_no_plain_denominator(step):
+    text = f"variant,impressions,{step},conversions\nA,50000,5000,500\nB,90000,5000,600\n".encode()
+    result = answered(text, {"trials": step}, score="conversions")
+    assert result.difference.estimate == approx(0.02)
+    assert "Not read: 'impressions'." in result.warnings
+
+
+def test_revenue_is_no_step_of_a_funnel():
+    text = b"variant,visitors,revenue,conversions\nA,5000,4000,500\nB,5000,4500,600\n"
+    assert compare(text, score="conversions").difference.estimate == approx(0.02)
+
+
+@pytest.mark.parametrize("name", ["All", "Zusammen"])
+def test_the_margin_of_a_cross_table_is_no_variant(name):
+    text = f"group,False,True\nA,4500,500\nB,4400,600\n{name},8900,1100\n".encode()
+    options = {"score": "True", "failures": "False", "direction": "increase"}
+    assert answered(text, {"entry": ["A", "B"]}, **options).p_value == approx(0.00139, rel=0.01)
+    margined = STARS.assign(**{name: STARS.old + STARS.new})
+    assert answered(margined, BOTH, **TALLY).difference.estimate == approx(-0.3)
+
+
+def test_a_control_with_half_of_the_traffic_is_no_margin():
+    text = b"variant,visitors,conversions\nA,2000,200\nB,1000,110\nC,1000,120\n"
+    assert len(compare(text, score="conversions").entries) == 3

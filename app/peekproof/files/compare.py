@@ -69,25 +69,35 @@ def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -
     ask_about_breakdowns(rows)
     settings |= {"direction": direction, "control": _control(rows, options)}
     trials = next(iter(layout.having("trials")), None)
-    if trials is not None and options.totals == "tally":
-        totals.count_successes(rows, trials)
-    elif trials is not None and options.rate:
-        totals.count_by_rate(rows, trials, 100 if options.rate == "percent" else 1)
+    unread = sorted({*layout.unread, *layout.unnamed_numbers} - {*layout.values})
     if trials is not None and not layout.having("item", "dataset", "fold", "repeat"):
-        counts = totals.counts_of(rows, trials, options)
-        result = run(
-            ComparisonRequest(design=options.design or "independent", counts=counts, **settings)
-        )
+        result = _compare_totals(rows, trials, options, settings)
         units = f"{sum(entry.n for entry in result.entries):,} trials"
+        # The rows are added up over days and the like, so only other counts are left out.
+        unread = [at for at in unread if not layout.is_text(at)]
     else:
         if trials is not None:
+            totals.count_successes(rows, trials, options)
             totals.turn_into_rates(rows, trials)
         result, units = _compare_rows(rows, options, settings)
     result.read = _described(rows, options, result, units)
-    if layout.unread and not (trials is not None and result.design == "independent"):
-        rows.notes.append(f"Not read: {layout.tables.names(layout.unread)}.")
+    if unread:
+        rows.notes.append(f"Not read: {layout.tables.names(unread)}.")
     result.warnings[:0] = rows.notes
     return result
+
+
+def _compare_totals(
+    rows: ScoreRows, trials: int, options: ScoreOptions, settings: dict[str, Any]
+) -> Comparison:
+    design = options.design or "independent"
+    if options.totals == "tally" and not rows.is_binary:
+        scores = totals.tallied_scores(rows, trials, options)
+        request = ComparisonRequest(design=design, scores={name: [] for name in scores}, **settings)
+        return run(request, scores)
+    totals.count_successes(rows, trials, options)
+    counts = totals.counts_of(rows, trials, options)
+    return run(ComparisonRequest(design=design, counts=counts, **settings))
 
 
 def _control(rows: ScoreRows, options: ScoreOptions) -> str:
@@ -137,6 +147,8 @@ def _described(rows: ScoreRows, options: ScoreOptions, result: Comparison, units
     elif options.has_estimates:
         score = f"the {options.loss} error of {score} against {names(layout.having('label'))}"
     beside = "against" if options.failures else "as a part of" if options.rate else "out of"
+    if options.totals == "tally" and not rows.is_binary:
+        beside = "tallied by"
     score += "".join(f" {beside} {names([at])}" for at in layout.having("trials"))
     score += "".join(f" ({shown(next(iter(rows.codes[at].of)))})" for at in layout.having("metric"))
     keys = layout.having("item", "dataset", "fold")

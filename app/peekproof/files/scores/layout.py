@@ -1,6 +1,7 @@
 """Which column of a scores file holds what: by an option, by a usual name, or else it is asked."""
 
 from peekproof.errors import InvalidInputError
+from peekproof.files.scores.axes import ask_about_an_axis
 from peekproof.files.scores.long import score_column
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.roles import Roles
@@ -20,7 +21,9 @@ class ScoreLayout(Roles):
         if self.model is not None:
             self.values = [score_column(self)]
         else:
-            self.values = list(map(tables.require, options.entry)) or model_columns(self)
+            self.values = list(map(tables.require, options.entry))
+        ask_about_an_axis(self, self.values)
+        self.values = self.values or model_columns(self)
         for at in self.values:
             tables.find(self.header[at])  # Refuses a name that two columns share.
 

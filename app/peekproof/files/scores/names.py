@@ -7,12 +7,13 @@ from string import ascii_lowercase
 from peekproof.files.cells import MISSING, plain
 
 _ROLES = {
-    "index": r"|#|index|idx|row|(unnamed|index_level)_\d+",
+    "index": r"|#|nr|index|idx|row|(unnamed|index_level)_\d+",
     "fold": r"(cv_|k_?)?(fold|split)(_?(id|no|num|number|index|idx))?",
     "repeat": r"(run|repeat|repetition|rep|seed|trial|iteration|attempt)(_?id)?|random_seed",
     "dataset": r"(data_?set|benchmark|task|corpus)(_name)?",
     "model": r"(model|system|algorithm|classifier|method|variant|group)(_?(name|id))?",
-    "item": r"(item|example|sample|instance|case|question|prompt|query|unit|user)(id)?|(.*_|q)?id",
+    "item": r"(item|example|sample|instance|case|question|prompt|query|unit|user|patient)(id)?"
+    r"|(.*_|q)?id",
     "label": r"(true_|gold_)?label|y|y_true|y_test|(ground_)?truth|target|actual|gold|expected",
     "metric": r"metric(_name)?",
 }
@@ -225,6 +226,10 @@ def is_summary(name: str) -> bool:
     return len(name) < 60 and bool(_SUMMARY.fullmatch(plain(name)))
 
 
+def is_margin(name: str) -> bool:
+    return is_summary(name) or words(name)[:1] == ["all"]
+
+
 def is_footer(name: str) -> bool:
     """Whether a row so named, below the scores, is about the models and is no score."""
     return is_summary(name) or (len(name) < 60 and bool(_FOOTER.fullmatch(plain(name))))
@@ -238,6 +243,10 @@ def is_detail(name: str) -> bool:
 def is_measure(name: str) -> bool:
     """Whether it holds the name of a metric, such as `f1`."""
     return len(name) > 1 and (bool(_HIGHER.fullmatch(word(name))) or sounds_lower(name))
+
+
+def is_a_model(name: str) -> bool:
+    return _is_made_of(_MODEL_WORD, name)
 
 
 def is_arm(name: str) -> bool:
@@ -329,7 +338,7 @@ def says_lower(text: str) -> bool:
 
 def is_another_score(name: str) -> bool:
     """`success` may rather say whether the run ended."""
-    return _is_made_of(_MODEL_WORD, name) or (is_good(name) and not says_all_is_well(name))
+    return is_a_model(name) or (is_good(name) and not says_all_is_well(name))
 
 
 def is_caption(name: str, cells: Collection[str]) -> bool:

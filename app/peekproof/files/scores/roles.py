@@ -40,6 +40,12 @@ class Roles:
     def assign(self, at: int, role: str) -> None:
         self._roles[at] = role
 
+    @property
+    def unnamed_numbers(self) -> list[int]:
+        """The columns of numbers whose names give them no part, though they may count the rows."""
+        found = [at for at in self.having(None, "index") if not names.role_of(self.header[at])]
+        return [at for at in found if not self.is_text(at)]
+
     def model_readings(self, besides: Container[int] = ()) -> list[Reading]:
         """For the columns with a few repeated values, the likelier first."""
         found = [k for k in self.having(None, "item") if k not in besides and self.may_be_arms(k)]

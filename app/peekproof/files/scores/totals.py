@@ -1,8 +1,11 @@
 """Files whose rows are totals: so many successes in so many trials."""
 
+from collections.abc import Mapping, Sequence
+from math import isclose
+
 import numpy as np
 
-from peekproof.comparison.request import Counts
+from peekproof.comparison.request import Counts, check_score_count
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, shown
 from peekproof.files.question import AmbiguousFileError, Reading
@@ -10,6 +13,7 @@ from peekproof.files.scores import names
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.rows import ModelScores, ScoreRows
+from peekproof.stats.arrays import Floats
 
 _LEAST_RUNNING = 3
 _MANY_TRIALS = 30
@@ -42,7 +46,9 @@ def trials_column(layout: ScoreLayout) -> str | None:
     both, title = [at for at in named if at in fitting], layout.header[layout.values[0]]
     # Rows with few trials may be people, whose trials are not independent.
     is_large = len(both) == 1 and np.median(sizes[both[0]]) >= _MANY_TRIALS
-    if not has_keys and is_large and names.counts_successes(title):
+    # In a funnel, any earlier step could be the trials.
+    steps = [at for at in fitting if at not in failures and _may_count_people(layout.header[at])]
+    if not has_keys and is_large and steps == both and names.counts_successes(title):
         return layout.header[both[0]]
     # A cross table has a row for each model, and its columns may have any names.
     rest = failures or ([] if named or not layout.is_distinct(layout.model) else list(sizes))
@@ -57,6 +63,11 @@ def trials_column(layout: ScoreLayout) -> str | None:
             readings += [
                 Reading(f"a count of successes; {shown(name)} counts the rest", {"failures": name})
                 for name in (layout.header[at] for at in rest)
+            ]
+        if not has_keys and not layout.is_distinct(layout.model) and not names.is_rate(title):
+            readings += [
+                Reading(f"a score that as many had as {shown(name)} says", _tally(name))
+                for name in (layout.header[at] for at in named)
             ]
         if not names.counts_successes(title) and not names.is_average(title):
             readings += [
@@ -75,13 +86,22 @@ def trials_column(layout: ScoreLayout) -> str | None:
     return None
 
 
+def _may_count_people(name: str) -> bool:
+    """Unlike `revenue` or `year`."""
+    is_count = names.counts_trials(name) or names.counts_successes(name)
+    return is_count or not (names.is_measure(name) or names.is_detail(name))
+
+
+def _tally(counts: str) -> dict[str, str]:
+    return {"trials": counts, "totals": "tally"}
+
+
 def _ask_about_a_tally(layout: ScoreLayout, counting: list[int]) -> None:
     """`GROUP BY variant, converted` gives a row for each outcome, with how many had it."""
     if counting:
         columns = [layout.header[at] for at in counting]
         readings = [
-            Reading(f"yes, for as many as {shown(name)} says", {"trials": name, "totals": "tally"})
-            for name in columns
+            Reading(f"yes, for as many as {shown(name)} says", _tally(name)) for name in columns
         ]
         raise AmbiguousFileError(
             "Does a row stand for several items with the same score?",
@@ -124,15 +144,36 @@ def _could_be_successes(numbers: list[float], trials: list[float]) -> bool:
     return _are_counts(numbers) and all(x <= n for x, n in pairs)
 
 
-def count_successes(rows: ScoreRows, trials: int) -> None:
+def count_successes(rows: ScoreRows, trials: int, options: ScoreOptions) -> None:
+    if options.totals == "tally":
+        _count_by_tally(rows, trials)
+    elif options.rate:
+        _count_by_rate(rows, trials, 100 if options.rate == "percent" else 1)
+
+
+def _count_by_tally(rows: ScoreRows, trials: int) -> None:
     """In a tally, a row's trials all succeeded or all failed."""
     if not rows.is_binary:
-        raise InvalidInputError("In a tally, every score must be 0 or 1.")
+        raise InvalidInputError("In a tally by item or data set, every score must be 0 or 1.")
     for name, (own, scores) in rows.series.items():
         rows.series[name] = ModelScores(own, scores * rows.cells[trials][own])
 
 
-def count_by_rate(rows: ScoreRows, trials: int, whole: int) -> None:
+def tallied_scores(rows: ScoreRows, trials: int, options: ScoreOptions) -> dict[str, Floats]:
+    """Each score as often as it was given."""
+    sizes = rows.cells[trials]
+    for own, scores in rows.series.values():
+        if not (fits := (sizes[own] >= 0) & (sizes[own] % 1 == 0) & ~np.isnan(scores)).all():
+            raise rows.refusal(own[np.argmin(fits)], "A row needs a score and a whole count.")
+    if options.design not in (None, "independent"):
+        raise InvalidInputError("A tally pairs no items, so its `design` is independent.")
+    totals = {name: (x @ sizes[own], sizes[own].sum()) for name, (own, x) in rows.series.items()}
+    _ask_about_margins(rows, totals, options)
+    check_score_count(int(sum(n for _, n in totals.values())))
+    return {name: x.repeat(sizes[own].astype(int)) for name, (own, x) in rows.series.items()}
+
+
+def _count_by_rate(rows: ScoreRows, trials: int, whole: int) -> None:
     rows.notes.append("Successes were worked out from rates. If those are rounded, give counts.")
     for name, (own, rates) in rows.series.items():
         rows.series[name] = ModelScores(own, (rates / whole * rows.cells[trials][own]).round())
@@ -173,7 +214,27 @@ def counts_of(rows: ScoreRows, trials: int, options: ScoreOptions) -> dict[str, 
         )
     combine = np.max if options.totals == "running" else np.sum
     totals = {name: combine(pair, axis=1).astype(int).tolist() for name, pair in pairs.items()}
+    _ask_about_margins(rows, totals, options)
     return {name: Counts(successes=x, n=n) for name, (x, n) in totals.items()}
+
+
+def _ask_about_margins(
+    rows: ScoreRows, totals: Mapping[str, Sequence[float]], options: ScoreOptions
+) -> None:
+    """A cross table's margin has half of all the trials, and half of the successes."""
+    successes, trials = np.sum(list(totals.values()), axis=0)
+    for name, (x, n) in totals.items() if len(totals) > 2 and not options.entry else ():
+        # Successes that were worked out from rates need not add up.
+        adds_up = (x and isclose(2 * x, successes)) or names.is_margin(name)
+        if 2 * n == trials and adds_up:
+            rest = [each for each in totals if each != name]
+            raise AmbiguousFileError(
+                f"{shown(name)} holds the sums of the others. Is it a variant?",
+                [
+                    Reading("no: leave it out", {"entry": rest}),
+                    Reading("yes", {"entry": list(totals)}),
+                ],
+            )
 
 
 def _may_be_running(pair: np.ndarray) -> bool:

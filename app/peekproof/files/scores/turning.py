@@ -17,6 +17,7 @@ _SPLIT = re.compile(r"split(\d+)_test_(.+)")
 _NO_DATA_SET = re.compile(r"(.*_)?(param(eter)?s?|size|year|date)(_.*)?")
 _MOST_CELLS = 1_000_000
 _LONGEST_NAME = 100
+_COUNT = "its count"
 
 
 def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]:
@@ -25,6 +26,8 @@ def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]
     columns = {at: name for at, name in enumerate(tables.header) if at not in ignored}
     splits = {at: match for at, name in columns.items() if (match := _SPLIT.fullmatch(name))}
     folds = {at: name for at, name in columns.items() if names.FOLD.fullmatch(names.word(name))}
+    if options.totals == "tally" and options.score and not options.trials:
+        return _tallied(tables, columns, tables.require(options.score), options)
     if splits:
         score, scored = _searched(splits, options)
         labels = [at for at, name in columns.items() if name.startswith("param_")]
@@ -44,11 +47,33 @@ def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]
         for at, name in scored.items()
         for model, cell in zip(models, cells[at], strict=True)
     ]
-    long = Tables.of(RecordTable(lambda: enumerate(records, 1), "score"))
-    long.headings, long.file_names, long.rows_are = tables.headings, tables.file_names, "scores"
-    long.notes = tables.left_out_notes
     update: dict[str, object] = {"model": None, "score": score, "ignore": [], "rows": None}
-    return long, options.model_copy(update=update)
+    return _long(tables, records, "scores"), options.model_copy(update=update)
+
+
+def _tallied(
+    tables: Tables, columns: dict[int, str], score: int, options: ScoreOptions
+) -> tuple[Tables, ScoreOptions]:
+    """A cross table has a row for each score, and each model's count of it in a column."""
+    counted = list(map(tables.find, options.entry)) or [at for at in columns if at != score]
+    found = [at for at in counted if at is not None and Glance.at(tables.sample[at]).numbers]
+    if found != counted or len(found) < 2 or options.model:
+        return tables, options
+    cells, name = _cells(tables, [score, *found]), tables.header[score]
+    records = [
+        {"model": tables.header[at], name: level, _COUNT: count.strip() or "0"}
+        for at in found
+        for level, count in zip(cells[score], cells[at], strict=True)
+    ]
+    update = {"score": name, "trials": _COUNT, "ignore": []}
+    return _long(tables, records, "counts"), options.model_copy(update=update)
+
+
+def _long(tables: Tables, records: list[dict[str, str]], rows_are: str) -> Tables:
+    long = Tables.of(RecordTable(lambda: enumerate(records, 1), "score"))
+    long.headings, long.file_names, long.rows_are = tables.headings, tables.file_names, rows_are
+    long.notes = tables.left_out_notes
+    return long
 
 
 def _searched(
