@@ -332,3 +332,16 @@ def test_an_order_whose_experiment_is_unset_belongs_to_its_unit(unset, where):
 
 def test_not_set_is_no_unit():
     assert "is no id" in refusal(b"unit,variant,bought\n(not set),A,1\nb,B,0", FINAL)
+
+
+def test_amounts_in_several_currencies_are_not_added_up():
+    rows = ["1,A,,,2026-03-01", "1,,5,USD,2026-03-01 10:00", "1,,900,JPY,2026-03-01 11:00"]
+    text = "\n".join(["unit,variant,revenue,currency,time", *rows]).encode()
+    with pytest.raises(AmbiguousFileError, match="several currencies") as caught:
+        read(text, plan(REVENUE))
+    for reading, amounts in zip(caught.value.readings, ([5, 900], [900], [5]), strict=True):
+        exposure, *orders = read(text, plan(REVENUE), **reading.options)[0]
+        assert (exposure.variant, [e.values["revenue"] for e in orders]) == ("A", amounts)
+    converted = text.replace(b"revenue", b"total_usd")
+    assert len(read(converted, plan(REVENUE), values="revenue=total_usd")[0]) == 3
+    assert len(read(text.replace(b"JPY", b"usd"), plan(REVENUE))[0]) == 3

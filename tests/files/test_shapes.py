@@ -8,7 +8,7 @@ from scipy import stats
 
 from peekproof.errors import InvalidInputError
 from peekproof.files.compare import compare
-from tests.files.test_questions import BOTH, P, answered, question, wide
+from tests.files.test_questions import BOTH, P, answered, long, question, wide
 
 
 @pytest.mark.parametrize("grades", [("FAIL", "PASS"), ("incorrect", "correct"), ("wrong", "right")])
@@ -121,3 +121,45 @@ def test_the_margin_of_a_cross_table_is_no_variant(name):
 def test_a_control_with_half_of_the_traffic_is_no_margin():
     text = b"variant,visitors,conversions\nA,2000,200\nB,1000,110\nC,1000,120\n"
     assert len(compare(text, score="conversions").entries) == 3
+
+
+@pytest.mark.parametrize("word", ["error", "residual"])
+@pytest.mark.parametrize("options", [{}, {"direction": "decrease"}], ids=str)
+def test_errors_of_both_signs_are_scored_by_their_size(word, options):
+    old, new = np.tile([-9.0, 3], 20), np.tile([-1.0, 2, 1, -2], 10)
+    frame = pd.DataFrame({"id": range(40), f"old_{word}": old, f"new_{word}": new})
+    for table in (frame, frame.melt("id", var_name="model", value_name=word)):
+        result = answered(table, {"loss": "absolute"}, **options)
+        assert (result.verdict, result.difference.estimate) == ("better", approx(-4.5))
+        assert answered(table, {"loss": "squared"}, **options).difference.estimate == approx(-42.5)
+    signed = answered(frame, {"loss": "signed"}, direction="decrease")
+    assert signed.difference.estimate == approx(3)
+    assert compare(frame.abs(), direction="decrease").verdict == "better"
+
+
+def test_predictions_without_labels_are_not_taken_for_errors():
+    with pytest.raises(InvalidInputError, match="needs a `label`"):
+        compare(wide(error=""), loss="absolute")
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx"])
+def test_a_pivot_with_a_stacked_header(suffix, tmp_path):
+    path = tmp_path / f"pivot.{suffix}"
+
+    def saved(**values):
+        pivot = long().rename(columns={"score": "x"}).assign(**values).drop(columns="x")
+        pivot = pivot.pivot_table(index="id", columns="model")
+        (pivot.to_csv if suffix == "csv" else pivot.to_excel)(path)
+        return path
+
+    result = compare(saved(score=long().score), control="old")
+    assert (result.verdict, result.p_value, "by 'id'" in result.read) == ("better", P, True)
+    assert "direction" in question(saved(mae=long().score)).detail
+    both = saved(acc=long().score, cost=2.5)
+    assert answered(both, {"entry": ["new_acc", "old_acc"]}).p_value == P
+
+
+def test_yes_and_no_may_head_a_cross_table():
+    text = b",yes,no\nA,500,4500\nB,600,4400\n"
+    options = {"model": "Unnamed: 0", "score": "yes", "failures": "no", "direction": "increase"}
+    assert compare(text, **options).difference.estimate == approx(0.02)

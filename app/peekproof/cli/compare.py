@@ -71,8 +71,8 @@ def compare(
     ] = None,
     label: Annotated[str | None, reading_option("The right answers.", "COLUMN")] = None,
     loss: Annotated[
-        Literal["absolute", "squared", "match"] | None,
-        reading_option("Scores numeric predictions by their error, or by a match."),
+        Literal["absolute", "squared", "match", "signed"] | None,
+        reading_option("Scores numeric predictions by their error or a match, or errors by size."),
     ] = None,
     cluster: Annotated[
         str | None, reading_option("Groups related items; @row if none are.", "COLUMN")

@@ -20,6 +20,8 @@ _MESSAGE_ID = re.compile(r"(.*\.)?\$?(message_?id|insert_id)|uuid")
 _EXPERIMENT = re.compile(
     r"(.*\.)?\$?(experiment|exp|(ab.?)?test|(feature.?)?flag)[ _-]?(id|key|name)?"
 )
+_CURRENCY = re.compile(r".*currency([ _-]?(code|iso|id))?|(.*[._ ])?ccy")
+_MOST_CURRENCIES = 200
 _YES_OR_NO = {"0", "1", "true", "false", "yes", "no"}
 
 
@@ -150,6 +152,36 @@ class TableLayout:
                     f"Column {shown(name)} names several experiments. Which one is this? To take "
                     "several together, give `where` once for each.",
                     readings,
+                )
+
+    def check_for_one_currency(self, design: Design) -> None:
+        summed = {name for m in design.metrics if not m.is_binary for name in m.outcomes}
+        amounts = [at for name, (at, *_) in self.feeds.items() if name in summed and at is not None]
+        for at in self.unread:
+            name = self.tables.header[at]
+            beside = [each for each in amounts if self.tables.meet(at, each)]
+            if not beside or not _CURRENCY.fullmatch(plain(name)):
+                continue
+            found = self.tables.levels(at, _MOST_CURRENCIES)
+            levels = [level for level in found if plain(level) not in MISSING]
+            # Such as `amount_usd`, which is converted already.
+            codes = set(map(plain, levels))
+            titles = {each: re.split(r"[\W_]", plain(self.tables.header[each])) for each in beside}
+            if len(levels) > 1 and (mixed := [k for k in beside if codes.isdisjoint(titles[k])]):
+                # An exposure has no currency, and must stay.
+                unset = [f"{name}={level}" for level in ("", *found) if level not in levels]
+                each = [f"{name}={level}" for level in levels]
+                raise AmbiguousFileError(
+                    f"Column {shown(name)} has several currencies, {listed(levels)}, so "
+                    f"{self.tables.names(mixed)} cannot be added up. Convert the amounts to one: "
+                    "rows that are left out count for no metric.",
+                    [
+                        Reading("they are converted already", {"where": each + unset}),
+                        *(
+                            Reading(f"only {shown(level)}", {"where": [f"{name}={level}", *unset]})
+                            for level in levels
+                        ),
+                    ],
                 )
 
     def check_for_variants(self, variants: list[str]) -> None:

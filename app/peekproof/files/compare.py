@@ -144,6 +144,8 @@ def _described(rows: ScoreRows, options: ScoreOptions, result: Comparison, units
         models += " (one a file)" if layout.header[layout.model] == FILE else ""
     if layout.label is not None:
         score = f"1 where {score} matches {names([layout.label])}"
+    elif options.has_estimates and not layout.having("label"):
+        score = f"the {options.loss} value of {score}"
     elif options.has_estimates:
         score = f"the {options.loss} error of {score} against {names(layout.having('label'))}"
     beside = "against" if options.failures else "as a part of" if options.rate else "out of"

@@ -18,6 +18,7 @@ _SEPARATORS = ",;\t|"
 _BLOCK_CHARACTERS = 2**17
 _HEAD_LINES = 100
 _HEAD_CHARACTERS = 200_000
+_STACKED_LINES = 3
 _LINE_BREAK = re.compile(r"\r\n?|\n")
 _LETTER = re.compile(r"[^\W\d]")
 _REMARK = re.compile(r"# |```|sep=")
@@ -39,6 +40,8 @@ class CsvTable(Table):
         headers = [_find_header(head, separator, names) for separator in _SEPARATORS]
         _, self.separator, self.header_line, self.header = max(headers, key=lambda h: h.merit)
         above = "".join(head[: self.header_line - 1])
+        if stacked := _stacked_header(head, self.separator):
+            self.header_line, self.header, above = _STACKED_LINES, stacked, head[0]
         self.headings = [" ".join(above.replace(self.separator, " ").split())]
 
     def chunks(self) -> Iterator[Chunk]:
@@ -154,8 +157,29 @@ def _find_header(head: list[str], separator: str, expected: set[str]) -> _Header
     names = rows[line]
     fitting = sum(1 < len(row) <= len(names) for below, row in rows.items() if below >= line)
     # Decimal commas also split rows evenly, but leave them under no header of words.
-    merit = (matches[line], any(map(_is_word, names[:100])), fitting, -line, len(names))
+    # After an unnamed index, even `yes` and `no` are names.
+    has_words = any(_is_word(name) or (name.isalpha() and not names[0]) for name in names[:100])
+    merit = (matches[line], has_words, fitting, -line, len(names))
     return _Header(merit, separator, line, names)
+
+
+def _stacked_header(head: list[str], separator: str) -> list[str] | None:
+    """pandas saves a pivot under three rows: its values, its columns, and its index's names."""
+    try:
+        top, middle, index = map(_trim, _reader(iter(head[:_STACKED_LINES]), separator, False))
+    except (csv.Error, ValueError):
+        return None
+    keys = len(index)
+    spans, columns = top[keys:], middle[keys:]
+    # A name that spans several columns is repeated, or in a workbook left out.
+    is_spanning = 0 < len(set(spans) - {""}) < len(columns) and spans[0] and not any(top[:keys])
+    if not (is_spanning and index and all(map(_is_word, index)) and all(columns)):
+        return None
+    spans += [""] * (len(columns) - len(spans))
+    spans = list(accumulate(spans, lambda last, name: name or last))
+    if len(set(spans)) > 1:
+        columns = [f"{name}_{span}" for name, span in zip(columns, spans, strict=False)]
+    return index + columns
 
 
 def _first_spanning_row(rows: dict[int, list[str]]) -> int:

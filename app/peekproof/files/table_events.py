@@ -47,6 +47,7 @@ class TableEvents:
         else:
             layout.check_for_variants(design.variants)
         layout.check_for_one_experiment()
+        layout.check_for_one_currency(design)
         self._empty: Counter[str] = Counter()
         self._skipped: Counter[str] = Counter()
         self._count = 0

@@ -15,7 +15,9 @@ from peekproof.files.scores.rows import ScoreRows
 def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
     """Higher is better only if nothing that the file says of its score could mean otherwise."""
     layout = rows.layout
-    if options.direction or layout.having("label"):
+    if layout.has_errors and not options.loss and not layout.having("label"):
+        _ask_about_signs(rows)
+    if options.direction or options.has_estimates or layout.having("label"):
         return options.direction or ("decrease" if options.has_estimates else "increase")
     _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
     if doubt := next(_against_higher(rows), None):
@@ -28,6 +30,21 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
             ],
         )
     return "increase"
+
+
+def _ask_about_signs(rows: ScoreRows) -> None:
+    """By their signed mean, the model that falls furthest short would have the lowest error."""
+    scores = [each.values for each in rows.series.values()]
+    if any((x < 0).any() for x in scores) and any((x > 0).any() for x in scores):
+        raise AmbiguousFileError(
+            f"The errors under {rows.tables.names(rows.layout.values)} have both signs, so they "
+            "would cancel out. How is each to be scored?",
+            [
+                Reading("by its absolute value", {"loss": "absolute"}),
+                Reading("by its square", {"loss": "squared"}),
+                Reading("as it is, with its sign", {"loss": "signed"}),
+            ],
+        )
 
 
 def _against_higher(rows: ScoreRows) -> Iterator[str]:

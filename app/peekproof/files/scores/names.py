@@ -85,6 +85,7 @@ _COUNT = re.compile(
 )
 _AVERAGE = _containing("mean avg average median per aov arpu")
 _RATE = _containing("rate pct percent percentage share acc accuracy ctr cvr")
+_DEVIATION = _containing("error err residual resid deviation bias")
 _SPREAD = _containing("std stdev stddev sd se sem stderr var variance ci")
 _ERRORS = (
     "error err loss losses latency latencies [nr]?msl?e n?mae [sw]?mape mase rmspe [wct]er "
@@ -247,6 +248,11 @@ def is_measure(name: str) -> bool:
 
 def is_a_model(name: str) -> bool:
     return _is_made_of(_MODEL_WORD, name)
+
+
+def is_deviation(name: str) -> bool:
+    """Whether it may be an error that can fall on either side of the truth."""
+    return bool(_DEVIATION.fullmatch(word(name)))
 
 
 def is_arm(name: str) -> bool:

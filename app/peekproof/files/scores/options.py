@@ -30,8 +30,11 @@ class ScoreOptions(BaseModel):
     """In a long file, the column of scores or predictions."""
     label: str | None = None
     """The column of right answers; the models' cells are then predictions."""
-    loss: Literal["absolute", "squared", "match"] | None = None
-    """A numeric prediction is scored by this error, or by whether it matches its label."""
+    loss: Literal["absolute", "squared", "match", "signed"] | None = None
+    """A numeric prediction is scored by this error, or by whether it matches its label.
+
+    With no label the scores are errors already, and `signed` leaves them as they are.
+    """
     cluster: str | None = None
     """The column whose rows are not independent of each other, or `@row` if all rows are."""
     trials: str | None = None

@@ -29,8 +29,9 @@ class Roles:
         if self.model is None and options.entry:
             self._roles |= dict.fromkeys(map(tables.require, options.entry))
         truth = self._only("label")
-        if options.loss and truth is None:
-            raise InvalidInputError(f"A `loss` needs a `label` column. {tables.described}")
+        self.check_the_loss(
+            any(map(names.is_deviation, self.header)) or bool(self.having("metric"))
+        )
         self.label = None if options.has_estimates else truth
         """The column of right answers, if they are classes."""
 
@@ -78,6 +79,17 @@ class Roles:
             if not self.is_text(at) or any(cells[at] & cells[k] for k in cells if k != at)
         ]
         return [self.reading(at, "holds the right answers", "label") for at in found[:5]]
+
+    def check_the_loss(self, has_errors: bool) -> None:
+        """Without their labels, predictions must not pass for errors."""
+        loss, has_labels = self.options.loss, self.having("label")
+        if loss == "signed" and has_labels:
+            raise InvalidInputError("A signed `loss` takes errors, so `ignore` the labels.")
+        if loss and not has_labels and (loss == "match" or not has_errors):
+            raise InvalidInputError(
+                "A `loss` needs a `label` column, or scores that are named as errors or "
+                f"residuals. {self.tables.described}"
+            )
 
     def _check_header(self) -> None:
         if len(self.header) > _MAX_COLUMNS:

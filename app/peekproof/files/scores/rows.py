@@ -61,7 +61,8 @@ class ScoreRows:
         if layout.label is not None:
             self._mark(layout.label)
         elif options.has_estimates:
-            truth, power = self.cells[layout.having("label")[0]], 1 + (options.loss == "squared")
+            truth = next((self.cells[at] for at in layout.having("label")), 0)
+            power = 1 + (options.loss == "squared")
             self.cells |= {at: np.abs(self.cells[at] - truth) ** power for at in layout.values}
         if options.failures:
             self.cells[layout.having("trials")[0]] += self.cells[layout.values[0]]
