@@ -48,6 +48,15 @@ def test_samples_of_an_item_in_a_wide_file_count_once():
     assert answered(frame, {"item": "idx"}).p_value == P
 
 
+def test_an_index_that_starts_again_far_down():
+    once = pd.concat([wide()] * 10, ignore_index=True).drop(columns="id").rename_axis("idx")
+    assert compare(once.reset_index()).p_value == approx(2 / 2**120)
+    thrice = pd.concat([once] * 3).reset_index()
+    assert answered(thrice, {"item": "idx"}).entries[0].n == 600
+    by_task = thrice.assign(task=pd.Series(range(1800)) // 600)
+    assert compare(by_task, cluster="@row").entries[0].n == 1800
+
+
 def test_an_index_that_says_nothing_is_passed_over():
     scores = long().assign(score=lambda frame: frame.score + frame.id / 99)
     by_dataset = scores.rename(columns={"id": "dataset"})

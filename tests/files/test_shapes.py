@@ -163,3 +163,26 @@ def test_yes_and_no_may_head_a_cross_table():
     text = b",yes,no\nA,500,4500\nB,600,4400\n"
     options = {"model": "Unnamed: 0", "score": "yes", "failures": "no", "direction": "increase"}
     assert compare(text, **options).difference.estimate == approx(0.02)
+
+
+def test_a_percentage_beside_a_share_is_named():
+    assert "scales" in question(wide(old=np.linspace(50, 70, 60), new=0.65)).detail
+
+
+def test_a_rare_negative_mark_may_be_a_run_that_broke():
+    frame = pd.concat([wide(), pd.DataFrame({"id": [60, 61], "old": -1, "new": 1})])
+    assert answered(frame, {"where": ["old!=-1"]}).p_value == P
+    assert answered(frame, {"loss": "signed"}).difference.estimate == approx(16 / 62)
+    assert compare(wide(old=np.arange(60) % 3 - 1)).verdict == "better"
+
+
+def test_the_probabilities_of_the_classes_are_one_models():
+    p = np.linspace(0.1, 0.9, 60)
+    frame = pd.DataFrame({"label": wide().old, "prob_0": 1 - p, "prob_1": p})
+    assert "one model's" in question(frame, loss="squared").detail
+
+
+def test_rows_of_different_metrics_are_named_as_such():
+    text = b",old,new\naccuracy,.81,.84\nprecision,.7,.75\nrecall,.66,.7\n"
+    with pytest.raises(InvalidInputError, match="different metrics"):
+        compare(text, rows="datasets")

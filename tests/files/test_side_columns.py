@@ -179,7 +179,7 @@ def test_rows_that_a_column_sets_apart_with_one_score_are_asked_about(name, soun
     scores = broken(name, sound, marks, stand_in)
     result = without_the_broken(scores)
     assert (result.entries[0].n, result.difference.estimate) == (80, 0)
-    counted = answered(scores, {"ignore": [name]})
+    counted = answered(scores, {"ignore": [name]}, loss="signed")
     assert counted.difference.estimate == approx((stand_in - 0.75) / 5)
 
 

@@ -13,7 +13,7 @@ from peekproof.errors import InvalidInputError, TooLargeError, faults_of
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.formats import sources_of
 from peekproof.files.scores import totals
-from peekproof.files.scores.breakdowns import ask_about_breakdowns
+from peekproof.files.scores.breakdowns import ask_about_breakdowns, ask_about_negative_marks
 from peekproof.files.scores.direction import direction_of
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
@@ -67,6 +67,8 @@ def compare_tables(
 def _compare(rows: ScoreRows, options: ScoreOptions, settings: dict[str, Any]) -> Comparison:
     layout, direction = rows.layout, direction_of(rows, options)
     ask_about_breakdowns(rows)
+    if not options.loss and "range" not in settings:
+        ask_about_negative_marks(rows)
     settings |= {"direction": direction, "control": _control(rows, options)}
     trials = next(iter(layout.having("trials")), None)
     unread = sorted({*layout.unread, *layout.unnamed_numbers} - {*layout.values})

@@ -175,10 +175,9 @@ def _stacked_header(head: list[str], separator: str) -> list[str] | None:
     is_spanning = 0 < len(set(spans) - {""}) < len(columns) and spans[0] and not any(top[:keys])
     if not (is_spanning and index and all(map(_is_word, index)) and all(columns)):
         return None
-    spans += [""] * (len(columns) - len(spans))
-    spans = list(accumulate(spans, lambda last, name: name or last))
-    if len(set(spans)) > 1:
-        columns = [f"{name}_{span}" for name, span in zip(columns, spans, strict=False)]
+    if len(set(spans) - {""}) > 1:
+        over = (next(filter(None, spans[at::-1])) for at in range(len(columns)))
+        columns = [f"{name}_{span}" for name, span in zip(columns, over, strict=True)]
     return index + columns
 
 

@@ -9,11 +9,13 @@ from numpy.typing import NDArray
 from peekproof.files.cells import Cells, listed, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
+from peekproof.files.scores.cells import Glance
 from peekproof.files.scores.rows import ScoreRows
 from peekproof.stats.arrays import Floats
 
 _Rows = NDArray[np.bool_]
 _FEW = 5
+_RARE = 0.1
 _FULL_MARKS = {1, 5, 10, 100}
 _CHANCE = 0.05
 # A column that is otherwise empty or 0 was written to single rows out, so a few are enough.
@@ -26,6 +28,30 @@ def ask_about_breakdowns(rows: ScoreRows) -> None:
         if at in rows.cells and at not in layout.values:
             for marked in _marked(rows, at):
                 raise _question(rows, at, marked)
+
+
+def ask_about_negative_marks(rows: ScoreRows) -> None:
+    """Among zeros and ones, a rare -1 is more likely a run that broke than a score."""
+    scores = [each.values for each in rows.series.values()]
+    if rows.is_binary or not any((x < 0).any() for x in scores):
+        return
+    every = np.concatenate(scores)
+    odd = every[(every != 0) & (every != 1) & ~np.isnan(every)]
+    if (odd == odd[0]).all() and len(odd) <= _RARE * len(every):
+        where = [
+            f"{rows.layout.header[at]}!={cell}"
+            for at in rows.layout.values
+            for cell in rows.tables.levels(at)
+            if Glance.at([cell]).numbers == [odd[0]]
+        ]
+        raise AmbiguousFileError(
+            f"The scores are 0 or 1, except for {len(odd):,} of {odd[0]:g}, which may only stand "
+            "in for runs that broke. Are they real? To count them as wrong, write 0.",
+            [
+                Reading("no, those runs broke: leave the rows out", {"where": where}),
+                Reading("yes: count them, with their sign", {"loss": "signed"}),
+            ],
+        )
 
 
 def _marked(rows: ScoreRows, at: int) -> Iterator[_Rows]:

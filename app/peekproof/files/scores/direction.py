@@ -21,9 +21,10 @@ def direction_of(rows: ScoreRows, options: ScoreOptions) -> Direction:
         return options.direction or ("decrease" if options.has_estimates else "increase")
     _ask_about_predictions(layout, [layout.header[at] for at in layout.values])
     if doubt := next(_against_higher(rows), None):
+        classes = " If the cells are predictions, add their right answers as a column 'label'."
         raise AmbiguousFileError(
             f"It is not plain from {shown(doubt.strip())} that higher is better. Which direction "
-            "is good?",
+            f"is good?{classes * rows.is_binary}",
             [
                 Reading("lower is better", {"direction": "decrease"}),
                 Reading("higher is better", {"direction": "increase"}),

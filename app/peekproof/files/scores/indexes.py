@@ -1,23 +1,48 @@
 """A column such as `index` may only number the rows, or may say which item each is."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
-from peekproof.files.cells import shown
+from peekproof.files.cells import Cells, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
+from peekproof.files.scores.cells import Glance
 from peekproof.files.scores.codes import combine, determines, distinct
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.tables import UNNAMED
 from peekproof.stats.arrays import Ints
 
 
+class LastCells(Cells):
+    """Reads only the end of each chunk, which costs next to nothing."""
+
+    def read(self, cells: Sequence[str], lines: Sequence[int], name: str) -> list[str]:
+        return [cells[-1]]
+
+
 def doubtful_indexes(layout: ScoreLayout) -> list[int]:
     """Those that must be read whole to tell which they do."""
+    return [at for at in _possible_ids(layout) if _is_doubtful(layout, at)]
+
+
+def rising_indexes(layout: ScoreLayout) -> list[int]:
+    """Those of a wide file that number its first rows, and may start again further down."""
+    named = [at for at in _possible_ids(layout) if not layout.header[at].startswith(UNNAMED)]
+    return [at for at in named if layout.model is None and layout.glances[at].is_numbering]
+
+
+def starts_again(first: Glance, last: str, rows: int) -> bool:
+    """Whether there are more rows than whole numbers from the first to the last."""
+    return any(end - first.numbers[0] + 1 < rows for end in Glance.at([last]).numbers)
+
+
+def _possible_ids(layout: ScoreLayout) -> list[int]:
     options, sample = layout.options, layout.tables.sample
     has_ids = options.item or any(len(set(sample[at])) > 1 for at in layout.having("item"))
     if has_ids or options.design == "independent" or layout.having("trials"):
         return []
-    return [at for at in layout.having("index") if _is_doubtful(layout, at)]
+    return layout.having("index")
 
 
 def _is_doubtful(layout: ScoreLayout, at: int) -> bool:

@@ -33,7 +33,7 @@ class ScoreOptions(BaseModel):
     loss: Literal["absolute", "squared", "match", "signed"] | None = None
     """A numeric prediction is scored by this error, or by whether it matches its label.
 
-    With no label the scores are errors already, and `signed` leaves them as they are.
+    With no label the scores are errors already. `signed` leaves any scores as they are.
     """
     cluster: str | None = None
     """The column whose rows are not independent of each other, or `@row` if all rows are."""

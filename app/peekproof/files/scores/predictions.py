@@ -95,7 +95,9 @@ def ask_about_numbers(
     if readings:
         raise AmbiguousFileError(
             f"Do {listed([each.name for each in columns])} hold scores, or predictions of {label}? "
-            "Classes must be spelt as the labels are, and probabilities need labels of 0 and 1.",
+            "Classes must be spelt as the labels are, and probabilities need labels of 0 and 1."
+            + f" If {label} is itself a prediction, add the right answers."
+            * (not truth.numbers),
             readings,
         )
 

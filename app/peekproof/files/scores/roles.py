@@ -84,8 +84,8 @@ class Roles:
         """Without their labels, predictions must not pass for errors."""
         loss, has_labels = self.options.loss, self.having("label")
         if loss == "signed" and has_labels:
-            raise InvalidInputError("A signed `loss` takes errors, so `ignore` the labels.")
-        if loss and not has_labels and (loss == "match" or not has_errors):
+            raise InvalidInputError("A signed `loss` takes scores, so `ignore` the labels.")
+        if not has_labels and (loss == "match" or (self.options.has_estimates and not has_errors)):
             raise InvalidInputError(
                 "A `loss` needs a `label` column, or scores that are named as errors or "
                 f"residuals. {self.tables.described}"

@@ -22,7 +22,13 @@ from peekproof.files.scores.codes import (
     first_rows,
     occurrences,
 )
-from peekproof.files.scores.indexes import doubtful_indexes, names_the_items
+from peekproof.files.scores.indexes import (
+    LastCells,
+    doubtful_indexes,
+    names_the_items,
+    rising_indexes,
+    starts_again,
+)
 from peekproof.files.scores.layout import ScoreLayout
 from peekproof.files.scores.options import ScoreOptions
 from peekproof.files.scores.predictions import Classes, ask_about_numbers, mark
@@ -54,7 +60,12 @@ class ScoreRows:
         self.ids = {at: Ids() for at in layout.having("item") + indexes}
         self._blanks: dict[int, int | None] = {}
         self._patterns: dict[int, Ints | None] = {}
-        self._read(on_progress)
+        rising = [at for at in rising_indexes(layout) if at not in indexes]
+        self._read(rising, on_progress)
+        for at in rising:
+            if starts_again(layout.glances[at], str(self.cells.pop(at)[-1]), self.count):
+                self._read_ids(at)
+                indexes.append(at)
         self._check_for_one_metric()
         self._settle(indexes)
         self._check_for_summaries()
@@ -109,7 +120,7 @@ class ScoreRows:
         fault = Fault(location=self.place(row), detail=detail)
         return InvalidInputError("The file's scores cannot be compared.", [fault])
 
-    def _read(self, on_progress: Progress) -> None:
+    def _read(self, rising: list[int], on_progress: Progress) -> None:
         layout, decimal = self.layout, self._options.decimal
         readers: dict[int, Cells] = {
             at: Hashes() for at in layout.having(None) if self._may_group(at)
@@ -117,6 +128,7 @@ class ScoreRows:
         scores = {at: Scores(decimal) for at in layout.values + layout.having("trials", "label")}
         if layout.label is not None:
             self.codes |= {at: Codes() for at in (layout.label, *layout.values)}
+        readers |= dict.fromkeys(rising, LastCells())
         readers |= {**scores, **self.codes, **self.ids}
         columns = {at: self.tables.column(at, reader) for at, reader in readers.items()}
         chunks, self.count = [], 0
@@ -135,6 +147,11 @@ class ScoreRows:
         self.notes += self.tables.left_out_notes
         if any(reader.has_spreads for reader in scores.values()):
             self.notes.append("Of a cell such as 0.81 ± 0.1, only the first number was read.")
+
+    def _read_ids(self, at: int) -> None:
+        self.ids[at], self._blanks[at] = Ids(), None
+        chunks = self.tables.read({at: self.tables.column(at, self.ids[at])})
+        self.cells[at] = first_rows(np.concatenate([read[at] for _, read in chunks]))
 
     def _may_group(self, at: int) -> bool:
         """Measurements do not, and need not be read."""
@@ -177,7 +194,13 @@ class ScoreRows:
         self.refuse_blanks(layout.having("dataset") if layout.model is None else [])
         is_no_score = names.is_footer if layout.model is None else names.is_summary
         for at, cells in labels.items():
-            if sums := list(filter(is_no_score, cells)):
+            sums = list(filter(is_no_score, cells))
+            if sums and 2 * sum(map(names.is_measure, cells)) > len(cells) > 2:
+                raise InvalidInputError(
+                    f"The rows {listed(cells[:3])} and so on are different metrics, and no sample "
+                    "of one. Give one metric's score for each item, fold or data set."
+                )
+            if sums:
                 raise InvalidInputError(
                     f"These rows of {self.tables.names([at])} sum up the others: {listed(sums)}. "
                     "Delete them, or leave them out with `where`."

@@ -28,6 +28,7 @@ def model_columns(roles: Roles) -> list[int]:
     for at in found:
         roles.tables.find(roles.header[at])  # No option could tell two of one name apart.
     _check_for_answers(roles, found)
+    _check_for_one_models_classes(roles, found)
     if len(found) < 2:
         # Reading the others names the cell that is no score.
         others = roles.unread_besides([])
@@ -73,9 +74,28 @@ def model_columns(roles: Roles) -> list[int]:
     alone = "" if sure else " If the file is about one model, give the other's file too."
     raise roles.question(
         f"It is not plain that {roles.tables.names(found)} are all one score of different "
-        f"models. Which columns are the models?{alone}",
+        f"models.{_scales(roles, found)} Which columns are the models?{alone}",
         arms + readings if is_long else readings + arms,
     )
+
+
+def _scales(roles: Roles, found: list[int]) -> str:
+    pair = [roles.glances[at] for at in found]
+    if len(pair) != 2 or any(g.is_binary for g in pair) or pair[0].ratio(pair[1]) <= _OTHER_SCALE:
+        return ""
+    return " Their scales are far apart: if one is a percentage and one a share, convert it first."
+
+
+def _check_for_one_models_classes(roles: Roles, found: list[int]) -> None:
+    columns = [roles.glances[at] for at in found]
+    are_shares = len(found) > 1 and all(g.is_share and not g.is_binary for g in columns)
+    rows = zip(*(glance.numbers for glance in columns), strict=False)
+    if are_shares and roles.having("label") and all(abs(sum(row) - 1) < 0.011 for row in rows):
+        raise AmbiguousFileError(
+            f"{roles.tables.names(found)} add up to 1 in each row, as one model's probabilities "
+            "of the classes do. Give one column or one file for each model.",
+            [roles.entries_reading(found)],
+        )
 
 
 def _looks_long(roles: Roles, titles: list[str]) -> bool:
