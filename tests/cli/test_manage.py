@@ -9,7 +9,8 @@ from tests.live import PURCHASE, REVENUE, Live, around, rate, units, with_values
 
 @pytest.fixture
 def run(server):
-    return lambda *arguments: CliRunner(env=server.env).invoke(cli, list(map(str, arguments)))
+    runner = CliRunner(env=server.env | {"COLUMNS": "200"})
+    return lambda *arguments: runner.invoke(cli, list(map(str, arguments)))
 
 
 def test_serving_adds_to_what_is_there_and_takes_it_away(server, run):
