@@ -1,7 +1,7 @@
 """The cells of quantile metrics, and of caps by quantile."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -172,7 +172,7 @@ CELLS = [
     ),
     cell("quantile/lift-clusters", 2000, DAILY | {"margin": {"relative": 0.5}}, Visits(scale=1.5)),
     cell("quantile/power", None, P95 | _BY_SD, _QUICKER),
-    cell("quantile/power-90-10", None, P95 | _BY_SD, _QUICKER, **UNEVEN),
+    replace(cell("quantile/power-90-10", None, P95 | _BY_SD, _QUICKER, **UNEVEN), at_least=True),
     cell(
         "quantile/power-clusters",
         None,
