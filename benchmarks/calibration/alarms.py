@@ -1,21 +1,44 @@
 """How soon the harm alarm sounds, and how seldom when it should not."""
 
+from dataclasses import dataclass
+
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.calibration.shops import Trader
+from benchmarks.calibration.shops import MONDAY, Shop, Trade, Trader
 from benchmarks.calibration.trials import Measures, Setup, Trial
 from peekproof.looks.feed import Feed
 from peekproof.looks.results import LedgerEntry
-from peekproof.timing import to_micros
+from peekproof.timing import DAY, to_micros
 from peekproof.units.outcomes import NO_OUTCOMES, Outcomes
 
 _PROMISED_UNITS = 400
 
 
+@dataclass(frozen=True)
+class Breaking:
+    """A shop whose treatment, from that day on, keeps only a share of its purchases."""
+
+    shop: Shop
+    day: float
+    kept: float = 0.0
+
+    @property
+    def at(self) -> float:
+        return MONDAY + self.day * DAY
+
+    def trade(self, setup: Setup, rng: Generator) -> Trade:
+        trade = self.shop.trade(setup, rng)
+        sound = (trade.variant[trade.buyer] == 0) | (trade.bought_at < self.at)
+        sound |= rng.random(len(sound)) < self.kept
+        return trade._replace(
+            buyer=trade.buyer[sound], bought_at=trade.bought_at[sound], amount=trade.amount[sound]
+        )
+
+
 def alarmed(shop: Trader) -> Trial:
     """Exposures and purchases come in time order, and feed the last metric. `treated` counts the
-    treatment's units at the alarm, or at the end."""
+    treatment's units since any break, at the alarm or at the end."""
 
     def trial(setup: Setup, rng: Generator) -> Measures:
         trade, metrics = shop.trade(setup, rng), setup.registration.metrics
@@ -52,6 +75,7 @@ def alarmed(shop: Trader) -> Trial:
         )
         times = [e.at for e in setup.monitor().observe(feed) if isinstance(e, LedgerEntry)]
         met = trade.exposed_at <= (to_micros(times[0]) if times else at.max())
+        met &= trade.exposed_at >= (shop.at if isinstance(shop, Breaking) else 0)
         treated = np.count_nonzero(trade.variant[met])
         soon = bool(times) and treated <= _PROMISED_UNITS
         return {"alarm": bool(times), "treated": treated, f"within {_PROMISED_UNITS}": soon}

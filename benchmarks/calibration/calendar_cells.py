@@ -5,7 +5,7 @@ from functools import cache
 from typing import Any
 
 from benchmarks.calibration import days
-from benchmarks.calibration.alarms import alarmed
+from benchmarks.calibration.alarms import Breaking, alarmed
 from benchmarks.calibration.cell import Cell
 from benchmarks.calibration.deliveries import Delivery, delivered, late_phones, nightly
 from benchmarks.calibration.laws import means, normal
@@ -88,7 +88,7 @@ def weekly(name: str, lifts: tuple[float, ...], first_day: int) -> Cell:
     return Cell(f"week/{name}", days.CELLS[-1].design, days_until_advised(shop), share=0.1)
 
 
-def alarm(name: str, metric: Fields, shop: Shop, **fields: Any) -> Cell:
+def alarm(name: str, metric: Fields, shop: Trader, **fields: Any) -> Cell:
     plan = design(30_000, *[RATE] * ("role" in metric), metric, **fields)
     return Cell(f"alarm/{name}", plan, alarmed(shop), share=0.2)
 
@@ -96,6 +96,7 @@ def alarm(name: str, metric: Fields, shop: Shop, **fields: Any) -> Cell:
 _CHECKOUT = Shop(days=10, units_a_day=2000, rate=0.05, timings=(AT_ONCE, AT_ONCE))
 # So thin that its purchases come before the next few units do.
 _DEAD = replace(_CHECKOUT, days=100, units_a_day=20, lift=-1)
+_WAVES = replace(_CHECKOUT, days=14, units_a_day=10_000, rate=0.2, swing=0.5, traffic=waves)
 _MARGIN = GUARDRAIL | {"margin": {"absolute": 0.01}}
 
 CELLS = [
@@ -144,6 +145,11 @@ CELLS = [
     alarm("dead", RATE, _DEAD),
     alarm("dead-revenue", MEAN, replace(_DEAD, spread=1.2)),
     alarm("half", RATE, replace(_CHECKOUT, lift=-0.5)),
+    alarm("dies-on-day-3", RATE, Breaking(_CHECKOUT, 3)),
+    alarm("dies-on-day-30", RATE, Breaking(replace(_CHECKOUT, days=33), 30)),
+    alarm("loses-nine-tenths-on-day-3", RATE, Breaking(_CHECKOUT, 3, 0.1)),
+    alarm("healthy-sooner-in-waves", RATE, replace(_WAVES, timings=(EVEN, AT_ONCE))),
+    alarm("healthy-in-waves", RATE, _WAVES),
     alarm("healthy", RATE, replace(_CHECKOUT, timings=(QUICK, QUICK))),
     alarm("healthy-at-the-limit", RATE, replace(_CHECKOUT, lift=-0.1)),
     alarm("healthy-revenue-90-10", MEAN, replace(_CHECKOUT, spread=1.2), **UNEVEN),

@@ -6,6 +6,7 @@ from peekproof.stats.arrays import Floats
 from peekproof.stats.mixture import multiplier
 
 ALARM_ALPHA = 0.01
+_FOR_COLLAPSES = 0.1
 TOLERATED_LOSS = Effect(relative=0.1)
 """On a primary metric. A guardrail has its margin."""
 
@@ -13,10 +14,11 @@ TOLERATED_LOSS = Effect(relative=0.1)
 _PRIOR_UNITS = 8
 
 
-def alarm_alpha(design: Design) -> float:
-    """Each watched comparison's share."""
+def alarm_alpha(design: Design, *, collapse: bool = False) -> float:
+    """Each watched comparison's share: for its totals, or for a `collapse` part-way."""
     watched = sum(metric.role != "secondary" for metric in design.metrics)
-    return ALARM_ALPHA / (watched * (len(design.variants) - 1))
+    alpha = ALARM_ALPHA * (_FOR_COLLAPSES if collapse else 1 - _FOR_COLLAPSES)
+    return alpha / (watched * (len(design.variants) - 1))
 
 
 def alarm_boundary(information: Floats, alpha: float) -> Floats:

@@ -15,7 +15,7 @@ from peekproof.units.effects import Count
 from peekproof.units.layout import Layout
 from peekproof.units.pauses import all_paused_since
 from peekproof.units.records import Head
-from peekproof.verdicts.alarms import alarm_summary, past_alarm_summary
+from peekproof.verdicts.alarms import alarm_summary, collapse_summary, past_alarm_summary
 from peekproof.verdicts.serving import serving_of
 from peekproof.verdicts.status import Pipeline, Status
 from peekproof.verdicts.summary import Situation, summarise
@@ -79,18 +79,20 @@ def describe(experiment: Experiment, head: Head, analysis: Analysis) -> Status:
 
 
 def _alarms(layout: Layout, head: Head, monitor: Monitor) -> list[Alarm]:
-    control, serves = layout.registration.variants[0], head.serves
-    return [
-        Alarm(
-            variant=variant,
-            metric=metric.key,
-            since=from_micros(since),
-            summary=past_alarm_summary(metric, variant)
-            if serves.variant is not None or layout.variants[variant] in serves.withdrawn
-            else alarm_summary(metric, control, variant, None if monitor.blind else figures),
+    names, alarms = layout.registration.variants, []
+    for watch, treatment, since in monitor.alarms():
+        metric, variant = watch.metric, names[treatment]
+        if head.serves.variant is not None or treatment in head.serves.withdrawn:
+            summary = past_alarm_summary(metric, variant)
+        elif watch.has_collapsed(treatment):
+            summary = collapse_summary(metric, names[0], variant)
+        else:
+            figures = None if monitor.blind else watch.figures(treatment)
+            summary = alarm_summary(metric, names[0], variant, figures)
+        alarms.append(
+            Alarm(variant=variant, metric=metric.key, since=from_micros(since), summary=summary)
         )
-        for metric, variant, since, figures in monitor.alarms()
-    ]
+    return alarms
 
 
 def _staged_counts(analysis: Analysis) -> Tally:

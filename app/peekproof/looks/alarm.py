@@ -2,7 +2,8 @@
 
 Randomisation gives both variants' units the same ages, so their values so far compare at any
 moment. Each deciding comparison is tested against a tolerated loss with a one-sided normal mixture
-(`stats.mixture`), and they share `ALARM_ALPHA`, which is no part of the experiment's alpha.
+(`stats.mixture`), and for a `collapse`. They share `ALARM_ALPHA`, which is no part of the
+experiment's alpha.
 """
 
 from collections.abc import Collection, Iterator
@@ -16,6 +17,7 @@ from peekproof.design.fields import duration_micros
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.looks.bursts import Bursts
+from peekproof.looks.collapse import collapses
 from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.posted import sample_of
@@ -28,7 +30,7 @@ from peekproof.units.outcomes import NO_OUTCOMES, ArmTotals, Outcomes
 # A variant this many standard errors short of its share is lagging, and its values may be too.
 _LAGGING = 3.0
 # Fewer buyers may spend more, so their share tells only if the amount has moved this many times.
-_COLLAPSE = 4
+_PLUNGE = 4
 # Every unit is a look until there are about this many; then as many looks for each doubling.
 _LOOKS = 1024
 _NO_TEST = np.zeros(0), np.zeros(0, bool)
@@ -50,6 +52,9 @@ class Watch:
         self._threshold = Threshold.of(tolerated, -metric.sign)
         self._estimators = self._watched(bool(tolerated.relative))
         self._alpha = alarm_alpha(registration) / len(self._estimators)
+        converts = (metric.is_binary or len(self._estimators) > 1) and metric.sign > 0
+        can_collapse = converts and tolerated.relative and registration.kind == "independent"
+        self._kept = 1 - (tolerated.relative or 0) if can_collapse else 0
         state.samples = state.samples or [[e.empty()] * e.samples for e in self._estimators]
 
     def figures(self, treatment: int) -> Figures:
@@ -64,6 +69,9 @@ class Watch:
         _, units, buyers = np.sum(self.state.samples[1], axis=0)
         return float(buyers / max(units, 1))
 
+    def has_collapsed(self, treatment: int) -> bool:
+        return treatment in self.state.collapses and self.state.collapses[treatment].lasts
+
     def replace(self, totals: list[ArmTotals]) -> None:
         self.state.samples = [[sample_of(self._estimators[0], arm) for arm in totals]]
 
@@ -74,6 +82,7 @@ class Watch:
         middle = bursts.middle if bursts else 0.5
         for treatment in paused:
             self.state.waits.pop(treatment, None)
+            self.state.collapses.pop(treatment, None)
         treatments = range(1, len(self._registration.variants)) if len(steps) else self.state.waits
         for treatment in sorted(set(treatments).difference(paused)):
             pairs = [
@@ -149,8 +158,8 @@ class Watch:
             np.where(each.ready, -self.metric.sign * self._threshold.z(each), 0)
             for each in evidences
         )
-        collapsed = ((control + difference) / control) ** self.metric.sign <= 1 / _COLLAPSE
-        z = np.fmax(amounts, buyers[0] * collapsed) if buyers else amounts
+        plunged = ((control + difference) / control) ** self.metric.sign <= 1 / _PLUNGE
+        z = np.fmax(amounts, buyers[0] * plunged) if buyers else amounts
         # A variant that is short of units lacks the latest values too, so part of a gap proves
         # nothing. That part is larger the later in the stream the values have come.
         ratio = n1 * (1 - share) / (n0 * share)
@@ -159,7 +168,18 @@ class Watch:
         leader += abs(difference) * (self.metric.window == "none")
         lacking = (np.maximum(ratio, 1 / ratio) - 1) * middle / (1 - middle) * leader
         z = z * np.where(keeps_up, 1, (1 - lacking / excess).clip(0, 1))
-        return np.where((z >= boundary) & (excess > 0), z, 0.0), excess < 0
+        proof, clears = np.where((z >= boundary) & (excess > 0), z, 0.0), excess < 0
+        if self._kept <= 0:
+            return proof, clears
+        converted = np.rint(np.nan_to_num(np.multiply(evidences[-1].means, [n0, n1])))
+        fall, lasts, self.state.collapses[treatment] = collapses(
+            self.state.collapses.get(treatment),
+            np.vstack([n1, converted]),
+            share / (1 - share),
+            self._kept,
+            alarm_alpha(self._registration, collapse=True),
+        )
+        return np.maximum(proof, fall), clears & ~lasts
 
     def _changes(
         self, treatment: int, looks: Ints, proof: Floats, clears: Bools, at: Ints

@@ -11,7 +11,7 @@ from math import ceil
 import msgspec
 import numpy as np
 
-from peekproof.design.metric import Metric, QuantileCap
+from peekproof.design.metric import QuantileCap
 from peekproof.design.registration import Registration
 from peekproof.design.rule import Rule
 from peekproof.looks import report
@@ -26,7 +26,7 @@ from peekproof.looks.leeway import Leeway, Leeways
 from peekproof.looks.pauses import paused_now, untouched
 from peekproof.looks.posted import replace_samples
 from peekproof.looks.quantile_alarm import QuantileWatch
-from peekproof.looks.results import Checkpoint, Figures, History, LedgerEntry, Observed, Result
+from peekproof.looks.results import Checkpoint, History, LedgerEntry, Observed, Result
 from peekproof.looks.series import Series
 from peekproof.looks.state import STATE_VERSION, AlarmState, CapState, MonitorState, Sample, load
 from peekproof.looks.timetable import due_fraction
@@ -239,10 +239,10 @@ class Monitor:
         records += zip(marks, checkpoints, strict=True)
         return [record for _, record in sorted(records, key=lambda item: item[0])]
 
-    def alarms(self) -> list[tuple[Metric, str, int, Figures]]:
-        """For each that is sounding: its metric, its variant, since when, and the figures now."""
+    def alarms(self) -> list[tuple[Watch, int, int]]:
+        """For each that is sounding: its metric's watch, its treatment, and since when."""
         return [
-            (watch.metric, self._registration.variants[treatment], since, watch.figures(treatment))
+            (watch, treatment, since)
             for watch in self._watches.values()
             for treatment, since in sorted(watch.state.since.items())
         ]

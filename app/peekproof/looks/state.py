@@ -136,6 +136,14 @@ class AlarmWait(Struct, array_like=True, frozen=True):
     proof: float
 
 
+class Collapse(Struct, array_like=True, frozen=True):
+    """What `collapses` had at its latest look."""
+
+    counts: list[float]
+    sums: list[float]
+    lasts: bool
+
+
 class AlarmState(Struct, array_like=True):
     samples: list[list[Sample]] = []
     since: dict[int, int] = {}
@@ -149,6 +157,7 @@ class AlarmState(Struct, array_like=True):
     waits: dict[int, AlarmWait] = {}
     places: float = 0.0
     """The sum, over the `values`, of the units exposed by then."""
+    collapses: dict[int, Collapse] = {}
 
 
 class MetricState(Struct, array_like=True):

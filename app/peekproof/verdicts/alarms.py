@@ -13,15 +13,25 @@ def alarm_summary(metric: Metric, control: str, variant: str, figures: Figures |
         text += (
             f" ({_figure(metric, figures.treatment)}, against {_figure(metric, figures.control)})"
         )
-    unless = ", unless its outcomes are only late" * (metric.window != "none")
+    return f"{text}. {_advice(metric, variant)}"
+
+
+def collapse_summary(metric: Metric, control: str, variant: str) -> str:
+    """The figures since the launch would not show it."""
     return (
-        f"{text}. This is no verdict, but consider withdrawing {variant}{unless}. {HOW_TO_WITHDRAW}"
+        f"Alarm: {metric.key} has lately collapsed in {variant}, against its own earlier rate and "
+        f"against {control}. Either {variant} broke or its feed did. {_advice(metric, variant)}"
     )
 
 
 def past_alarm_summary(metric: Metric, variant: str) -> str:
     """Once something else is served, the figures so far mix two experiences."""
     return f"Alarm: {variant} was doing worse on {metric.key} when its comparison was paused."
+
+
+def _advice(metric: Metric, variant: str) -> str:
+    unless = ", unless its outcomes are only late" * (metric.window != "none")
+    return f"This is no verdict, but consider withdrawing {variant}{unless}. {HOW_TO_WITHDRAW}"
 
 
 def _figure(metric: Metric, arm: Observed) -> str:
