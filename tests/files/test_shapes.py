@@ -161,8 +161,12 @@ def test_a_pivot_with_a_stacked_header(suffix, tmp_path):
 
 def test_yes_and_no_may_head_a_cross_table():
     text = b",yes,no\nA,500,4500\nB,600,4400\n"
-    options = {"model": "Unnamed: 0", "score": "yes", "failures": "no", "direction": "increase"}
-    assert compare(text, **options).difference.estimate == approx(0.02)
+    answer = {"model": "Unnamed: 0", "score": "yes", "failures": "no"}
+    assert answered(text, answer, direction="increase").difference.estimate == approx(0.02)
+
+
+def test_a_models_scores_may_happen_to_count_the_rows():
+    assert len(compare(b"old,new,v2\n1,2,3\n2,2,4\n3,5,3\n4,7,9\n").entries) == 3
 
 
 def test_a_percentage_beside_a_share_is_named():

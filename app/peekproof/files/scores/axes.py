@@ -34,7 +34,7 @@ def ask_about_an_axis(roles: Roles, taken: list[int]) -> None:
         f"a count of those whose score was that {shown(name)}", {"score": name, "totals": "tally"}
     )
     readings = [tally] * are_counts + [roles.reading(at, "names independent items", "item")]
-    if not taken and at in roles.having(None):
+    if not taken and not names.is_measure(name):
         readings += [roles.entries_reading([at, *scores]), *roles.label_readings([at])]
     raise AmbiguousFileError(
         f"The rows go by {shown(name)}, which is not named as an id. What is each row? Thresholds, "
@@ -55,5 +55,4 @@ def _is_an_axis(roles: Roles, at: int, are_counts: bool) -> bool:
         return is_sorted and not is_whole and len(numbers) > len(steps)
     # A table of counts may be in the order of its counts.
     is_ordered = is_sorted or (are_counts and is_whole)
-    is_model = at in roles.having(None) and names.is_a_model(roles.header[at])
-    return is_ordered and len(steps) == len(numbers) and not is_model
+    return is_ordered and len(steps) == len(numbers) and not names.is_a_model(roles.header[at])

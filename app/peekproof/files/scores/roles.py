@@ -127,7 +127,8 @@ class Roles:
         return "index" if role is None and at == 0 and self._counts_rows() else role
 
     def _counts_rows(self) -> bool:
-        return self.glances[0].counts_rows and len(self.header) > 2
+        is_beside_scores = len(self.header) > 2 and not names.is_a_model(self.header[0])
+        return is_beside_scores and self.glances[0].counts_rows
 
     def _apply_options(self) -> None:
         options, require = self.options, self.tables.require

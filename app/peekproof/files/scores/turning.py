@@ -17,7 +17,6 @@ _SPLIT = re.compile(r"split(\d+)_test_(.+)")
 _NO_DATA_SET = re.compile(r"(.*_)?(param(eter)?s?|size|year|date)(_.*)?")
 _MOST_CELLS = 1_000_000
 _LONGEST_NAME = 100
-_COUNT = "its count"
 
 
 def turned(tables: Tables, options: ScoreOptions) -> tuple[Tables, ScoreOptions]:
@@ -60,12 +59,13 @@ def _tallied(
     if found != counted or len(found) < 2 or options.model:
         return tables, options
     cells, name = _cells(tables, [score, *found]), tables.header[score]
+    trials = "n" if names.word(name) == "count" else "count"
     records = [
-        {"model": tables.header[at], name: level, _COUNT: count.strip() or "0"}
+        {"model": tables.header[at], name: level, trials: count.strip() or "0"}
         for at in found
         for level, count in zip(cells[score], cells[at], strict=True)
     ]
-    update = {"score": name, "trials": _COUNT, "ignore": []}
+    update = {"score": name, "trials": trials, "ignore": []}
     return _long(tables, records, "counts"), options.model_copy(update=update)
 
 

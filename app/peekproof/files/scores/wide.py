@@ -1,13 +1,13 @@
 """Which columns of a wide file are the models."""
 
-from itertools import combinations
+from itertools import combinations, permutations
 
 from peekproof.comparison.request import MAX_ENTRIES
 from peekproof.errors import InvalidInputError
 from peekproof.files.cells import listed, plain, shown
 from peekproof.files.question import AmbiguousFileError, Reading
 from peekproof.files.scores import names
-from peekproof.files.scores.cells import related
+from peekproof.files.scores.cells import Glance, related
 from peekproof.files.scores.roles import Roles
 
 _OTHER_SCALE = 20
@@ -144,12 +144,26 @@ def _check_which_way_round(roles: Roles) -> None:
             f"The rows are named {rows} and so on. What are they? If they count outcomes, "
             "give each variant a row, under the header variant,visitors,conversions.",
             [
+                *_cross_table_readings(roles, first),
                 Reading("models; each column is a data set", {"rows": "models"}),
                 Reading("data sets; the models are columns", {"rows": "datasets"}),
                 Reading("test items; the models are columns", {"rows": "items"}),
                 *roles.model_readings(roles.candidates()),
             ],
         )
+
+
+def _cross_table_readings(roles: Roles, variants: int) -> list[Reading]:
+    """For two columns of counts, of which one is named as the failures."""
+    counts = [roles.header[at] for at in roles.candidates() if roles.glances[at].is_whole]
+    return [
+        Reading(
+            f"variants; {shown(yes)} counts their successes, and {shown(no)} the rest",
+            {"model": roles.header[variants], "score": yes, "failures": no},
+        )
+        for yes, no in (permutations(counts) if len(counts) == 2 else ())
+        if names.FAILURES.fullmatch(names.word(no)) or Glance.at([no]).numbers == [0]
+    ]
 
 
 def _plain_pair(roles: Roles, found: list[int]) -> list[int]:
