@@ -43,9 +43,15 @@ def test_numbers_may_name_the_models(name, levels, outcome):
     assert (result.design, result.difference.estimate) == ("independent", approx(0.2))
 
 
-@pytest.mark.parametrize("pair", ["control,treatment", "treatment,placebo", "alice,bob"])
+@pytest.mark.parametrize("pair", ["control,treatment", "treatment,placebo"])
 def test_a_pair_of_arms_with_a_column_each_goes_through(pair):
     assert compare(wide().set_axis(["user_id", *pair.split(",")], axis=1)).p_value == P
+
+
+def test_two_columns_of_unknown_names_are_a_pair_only_if_the_rows_are_no_people():
+    frame = arms("treat", [0, 1], "booked")
+    assert {"model": "treat"} in [reading.options for reading in question(frame).readings]
+    assert compare(wide().set_axis(["id", "alice", "bob"], axis=1)).p_value == P
 
 
 def test_plain_models_are_not_offered_as_a_column_of_names():

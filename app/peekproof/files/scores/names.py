@@ -28,6 +28,7 @@ _ARM = re.compile(
     r"(model_)?version|arm|treatment|variation|condition|(test|ab|experiment)_?group"
     r"|llm|provider|checkpoint|approach|estimator"
 )
+_PERSON = re.compile(r"(user|visitor|customer|patient|member|account)_?(id)?")
 _SIZE = re.compile(r"tiny|small|medium|large")
 # A series of samples, of questions or of cut-offs, and so not of models.
 _SAMPLE = re.compile(
@@ -257,6 +258,10 @@ def is_deviation(name: str) -> bool:
 
 def is_arm(name: str) -> bool:
     return bool(_ARM.fullmatch(word(name)))
+
+
+def is_person(name: str) -> bool:
+    return bool(_PERSON.fullmatch(word(name)))
 
 
 def is_result(name: str) -> bool:

@@ -173,8 +173,10 @@ def _plain_pair(roles: Roles, found: list[int]) -> list[int]:
     has_control = plain(roles.options.control or "") in map(plain, titles)
     is_said = has_control or roles.having("label")
     # `treatment` is a model beside `control`, but beside `booked` it may say who was treated.
+    # A person usually meets only one variant, so there any name may.
+    are_people = any(names.is_person(roles.header[at]) for at in roles.having("item"))
     has_arms = not all(names.models_among(titles)) and any(
-        names.is_arm(roles.header[at]) and roles.may_be_arms(at) for at in found
+        (are_people or names.is_arm(roles.header[at])) and roles.may_be_arms(at) for at in found
     )
     is_plain = is_said or (names.may_be_a_pair(titles) and not has_arms)
     return found if is_plain else []
