@@ -80,11 +80,35 @@ def loads(counts, speed=1.0, patience=float("inf")):
     return acts
 
 
-@pytest.mark.parametrize("counts", [[1], [4, 5, 6]])
-def test_a_quantile_that_abandoned_loads_lower_gives_no_advice(counts):
-    status = run(loads(counts, speed=1.2, patience=950), P95)
+def test_a_quantile_that_abandoned_loads_lower_gives_no_advice():
+    status = run(loads([1], speed=1.2, patience=950), P95)
     assert (status.verdict, warned(status)) == ("better", {"censored_values": ["new"]})
     assert next_step(status).startswith("Decide nothing yet")
+
+
+def test_a_treatment_that_needs_fewer_loads_is_advised():
+    def acts(random, new):
+        return loads([5 - new], speed=0.7)(random, new)
+
+    assert next_step(run(acts, P95)).startswith("Ship new")
+
+
+@pytest.mark.parametrize("count", [1, 2])
+def test_a_zero_is_a_value_of_a_quantile(count):
+    def acts(random, new):
+        shifts = [random.random() > 0.3 + 0.3 * new for _ in range(count)]
+        return [{"ms": random.lognormvariate(0, 0.8) * shift} for shift in shifts]
+
+    assert next_step(run(acts, P95 | {"quantile": 0.75})).startswith("Ship new")
+
+
+def test_a_rating_at_its_top_is_no_timeout():
+    def acts(random, new):
+        stars = 5 if random.random() < 0.75 - 0.1 * new else random.randint(1, 4)
+        return [{"ms": stars, "paid": random.random() < 0.2 + 0.1 * new}]
+
+    rating = P95 | GUARDRAIL | {"quantile": 0.5, "direction": "increase"}
+    assert next_step(run(acts, BOUGHT, rating)).startswith("Ship new")
 
 
 def test_quicker_loads_are_advised():

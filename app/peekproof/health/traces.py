@@ -16,13 +16,12 @@ from peekproof.design.rule import Rule
 from peekproof.health.aliases import uneven_links
 from peekproof.health.checks import Health
 from peekproof.health.grading import FLATTERED, SLIGHTED, Symptom, split_text, warning
-from peekproof.health.pulses import Hours
+from peekproof.health.pulses import Hours, Pulse
 from peekproof.health.symptoms import Symptoms
 from peekproof.looks.monitor import Monitor
 from peekproof.looks.results import Result
 from peekproof.looks.threshold import Threshold
 from peekproof.stats.arrays import Ints
-from peekproof.stats.sketch import Distribution
 from peekproof.units.effects import Count, Counter
 from peekproof.units.layout import Layout
 from peekproof.units.records import Head
@@ -103,7 +102,7 @@ class _Comparison:
         if not all(len(values.buckets) for _, values in arms):
             return
         key, sign, own = self.metric.key, self.metric.sign, arms[1][1]
-        if lost := max(_fewer_values(arms), self._fewer_units()):
+        if lost := self._fewer_units():
             # The same quantile, had those been the worst (Lee 2009).
             worst = (share - lost * (sign > 0)) / (1 - lost) if lost < 1 else inf
             ends = own.quantiles(np.array([share, worst])) if 0 < worst < 1 else [0, inf]
@@ -111,11 +110,12 @@ class _Comparison:
                 yield self._symptom(
                     "censored_values",
                     sign,
-                    f"{self._names[1]} has {lost:.1%} fewer values of {key} for its units. If "
-                    "those are its worst, as abandoned loads are, the quantile flatters it. Send "
-                    "such a load as a timeout.",
+                    f"{lost:.1%} fewer of {self._names[1]}'s units have any value of {key}. If "
+                    "theirs would be the worst, as abandoned loads are, the quantile flatters it. "
+                    "Send such a load as a timeout.",
                 )
-        side = 1 if share >= 0.5 else -1
+        # A limit on the good side, such as five stars, hides no harm.
+        side = -sign
         for at, (_, values) in enumerate(arms):
             if (limit := values.limit(share, side)) is None:
                 continue
@@ -188,12 +188,18 @@ class _Comparison:
         return bool(abs(bias) > _MATERIAL * abs(lead))
 
     def _fewer_units(self) -> float:
-        """By what share fewer of the treatment's units have any value, if that is proven."""
+        """By what share fewer of the treatment's units have any value, if that is proven.
+
+        Fewer values for each unit say nothing: a shorter checkout needs fewer loads.
+        """
         (name,) = self.metric.inputs
         if not self.layout.named[name].watched:
             return 0
         exposed = self._counts(Count.EXPOSED)
-        having = np.minimum(self._having(name), exposed)
+        pulse = self._pulse(name)
+        # Zeros are not counted by unit. Where a unit may have several, they must prove no loss.
+        zeros = (pulse.zeros + pulse.blanks).sum(axis=0)[self._pair] * [not pulse.repeats.any(), 1]
+        having = np.minimum(self._having(name) + zeros, exposed)
         control, treatment = having / exposed
         proven = treatment < control and self._differs(exposed - having, exposed)
         return float(1 - treatment / control) if proven else 0
@@ -203,9 +209,12 @@ class _Comparison:
         value = self.layout.named[name]
         if not value.watched:
             return self._counts(value.heard)
-        pulse = self.health.state.pulses.of(value.position, len(self.layout.variants))
-        having: Ints = pulse.firsts.sum(axis=0)[self._pair]
+        having: Ints = self._pulse(name).firsts.sum(axis=0)[self._pair]
         return having
+
+    def _pulse(self, name: str) -> Pulse:
+        position = self.layout.named[name].position
+        return self.health.state.pulses.of(position, len(self.layout.variants))
 
     def _differs(self, part: Ints, whole: Ints) -> bool:
         return bool(self._now.share_differs(part[None], whole[None])[0])
@@ -224,15 +233,3 @@ class _Comparison:
     @property
     def _names(self) -> tuple[str, str]:
         return self.layout.registration.variants[0], self.result.variant
-
-
-def _fewer_values(arms: list[tuple[int, Distribution]]) -> float:
-    """By what share the treatment has fewer values for each unit, if that is proven."""
-    if not arms[0][1].clustered:
-        return 0
-    means = [values.through[-1] / units for units, values in arms]
-    variance = sum(
-        max(values.squared[-1, -1] / units - mean * mean, 0) / units
-        for (units, values), mean in zip(arms, means, strict=True)
-    )
-    return float(1 - means[1] / means[0]) * bool(means[0] - means[1] > _PROVEN_Z * sqrt(variance))
