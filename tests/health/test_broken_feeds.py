@@ -7,10 +7,11 @@ from random import Random
 import pytest
 
 import peekproof
+from peekproof.cli.manage import _figures
 from peekproof.health.pulses import Pulses
 from peekproof.units.effects import Beat
 from peekproof.verdicts.notices import Headline, notices_of
-from peekproof.web.advice import next_step
+from peekproof.web.advice import next_step, summary_after_alarms
 
 START = datetime(2026, 3, 2, tzinfo=UTC)
 DAYS, A_DAY, MINUTE = 12, 200, 1 / 1440
@@ -152,6 +153,34 @@ def test_a_winner_whose_values_have_stopped_is_not_advised_and_is_announced():
     (notice,) = notices(before)
     assert (notice.type, notice.data.doubts[0].undermines) == ("experiment.doubt", [NEW])
     assert not notices(stopped)
+    (notice,) = notices_of(Headline.model_validate(stopped.model_dump()), mended, START)
+    assert (notice.type, notice.data.winner, notice.data.doubts) == (
+        "experiment.recovered",
+        NEW,
+        [],
+    )
+
+
+def test_a_zero_confirms_that_a_winner_has_broken():
+    zero = Event(11 * A_DAY + 101, NEW, 11.6, amount=0, id="zero", arrives=13)
+    status = run([*EXPOSURES, *held_back(CLEAR_GAIN, NEW, 11.2, 99), zero])
+    assert status.winner == NEW
+    assert "so new seems to be broken" in status.summary
+    assert "wait for it" not in status.summary
+    assert next_step(status).startswith("Decide nothing yet")
+
+
+def test_a_treatment_whose_values_stop_before_any_verdict_is_announced():
+    events = EXPOSURES + [e for e in ALIKE if e.variant == OLD or e.day < 5.2]
+    before, stopped = (
+        run([e for e in events if e.day < days], live=False, days=days) for days in (5, 6)
+    )
+    assert stopped.verdict == "continue"
+    assert summary_after_alarms(stopped).startswith("Check new now. new has had no value")
+    assert "new may be broken" in stopped.summary
+    *_, notice = notices_of(Headline.model_validate(before.model_dump()), stopped, START)
+    assert notice.type == "experiment.doubt"
+    assert _figures(stopped.model_dump())[0].endswith(", new in doubt")
 
 
 def test_a_variant_that_only_takes_longer_has_no_gap():
@@ -182,11 +211,53 @@ def in_the_day(events, variant, since=0):
 def test_a_control_that_loses_every_nights_orders_brings_no_advice_to_ship(since):
     events = EXPOSURES + in_the_day(GAIN, OLD, since)
     status = run(events)
-    assert status.verdict == "better"
-    assert "old has had no value named 'bought' timed from 22:00 to 03:00" in status.summary
-    assert next_step(status).startswith("Decide nothing yet")
+    assert status.verdict == "continue"
+    assert "timed from 22:00 to 03:00" in detail(status, "missing_outcomes")
     zero = Event(5 * A_DAY, OLD, 5.05, amount=0, id="zero")
     assert next_step(run([*events, zero])).startswith("Ship new")
+
+
+def nights_resent(events, variant, since, until):
+    kept = set(in_the_day(events, variant, since))
+    return [e if e in kept else replace(e, arrives=until) for e in events]
+
+
+@pytest.mark.parametrize(
+    ("sent", "variant", "since", "until", "verdict"),
+    [
+        (CLEAR_GAIN, OLD, 0, 5, "better"),
+        (CLEAR_GAIN, OLD, 0, 10, "better"),
+        (CLEAR_GAIN, OLD, 7, 11, "better"),
+        (CLEAR_GAIN, NEW, 0, 6, "better"),
+        (GAIN, OLD, 0, 17, "better"),
+        (ALIKE, OLD, 0, 17, "inconclusive"),
+    ],
+)
+def test_sending_the_lost_nights_gives_the_clean_verdict(sent, variant, since, until, verdict):
+    events = EXPOSURES + nights_resent(sent, variant, since, until)
+    after, last = run(events, days=until + 1), run(events)
+    assert (after.verdict != "invalid", last.verdict) == (True, verdict)
+    assert not detail(after, "effect_drift")
+    assert not detail(last, "effect_drift")
+    assert not detail(last, "missing_outcomes")
+
+
+def test_a_win_that_came_before_the_loss_was_seen_must_be_earned_again():
+    events = EXPOSURES + [
+        replace(e, arrives=13) if e.variant == OLD and e.day > 6 and e.day % 1 < 0.8 else e
+        for e in orders(12, 12)
+    ]
+    metric = BOUGHT | {"window": "P1D"}
+    verdicts = [run(events, metric, days=days).verdict for days in (9, 10, 14, 21)]
+    assert verdicts == ["better", "continue", "continue", "inconclusive"]
+
+
+def test_futility_that_lost_nights_made_ends_when_they_are_sent():
+    metric = BOUGHT | {"mde": {"relative": 0.25}}
+    events = EXPOSURES + nights_resent(GAIN, NEW, 0, 11)
+    before = run(events, metric, days=11)
+    assert (before.verdict, next_step(before)[:18]) == ("futile", "Decide nothing yet")
+    assert run(events, metric, days=13).verdict != "futile"
 
 
 def test_a_treatment_that_wins_in_spite_of_such_a_loss_is_advised():

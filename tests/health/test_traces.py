@@ -16,7 +16,7 @@ P95 = {"key": "ms", "type": "quantile", "quantile": 0.95, "window": "P1D", "dire
 GUARDRAIL = {"role": "guardrail", "margin": {"relative": 0.1}}
 
 
-def run(acts, *metrics):
+def run(acts, *metrics, days=13):
     """`acts` gives a unit's values in order, from a source of chance and whether it is treated."""
     plan = {"variants": ["old", "new"], "sample_size": UNITS, "metrics": list(metrics)}
     now, random, events = START, Random(0), []
@@ -27,8 +27,8 @@ def run(acts, *metrics):
         for at, values in enumerate(acts(random, unit % 2), 1):
             then = time + timedelta(minutes=at)
             events.append({"unit": unit, "id": at, "values": values, "time": then})
-    now += timedelta(days=13)
-    test.send(events)
+    now += timedelta(days=days)
+    test.send(event for event in events if event["time"] < now)
     test.settle()
     return test.status
 
@@ -70,6 +70,13 @@ def test_skipping_that_cannot_explain_the_verdict_is_not_told(buying, skipping, 
     status = run(shop(buying, skipping), FUNNEL)
     assert status.verdict == verdict
     assert "skipped_steps" not in warned(status)
+
+
+def test_skipping_is_told_beside_the_alarm_before_any_window_has_ended():
+    status = run(shop((0.2, 0.25), (0, 0.8)), FUNNEL | {"window": "P7D"}, days=4)
+    assert (status.results[0].difference, warned(status)) == (None, {"skipped_steps": ["new"]})
+    assert status.summary.startswith("Alarm")
+    assert "That may be all that set off the alarm." in status.summary
 
 
 def loads(counts, speed=1.0, patience=float("inf")):

@@ -128,7 +128,8 @@ def _figures(status: dict[str, Any] | None) -> tuple[str, str, str]:
     if status is None:
         return "", "", ""
     verdict = status["verdict"] + ", alarm" * bool(status.get("alarms"))
-    verdict += ", in doubt" * any(check.get("undermines") for check in status["health"])
+    doubted = (name for check in status["health"] for name in check.get("undermines", ()))
+    verdict += "".join(f", {name} in doubt" for name in dict.fromkeys(doubted))
     rows = status["results"] + status["segments"]
     harmed = dict.fromkeys(row["metric"] for row in rows if row["verdict"] == "worse")
     if harmed and status["verdict"] not in ("worse", "invalid"):

@@ -116,12 +116,14 @@ class Analysis:
             self._note_unsent()
             history += self.monitor.observe(feed)
             if horizons:
+                self._note_quiet()
                 history += self.monitor.advance(horizons, feed)
         return history
 
     def _without_awaited(self, marks: Marks) -> Marks:
-        """Values that looks have waited for have biased none, however late they are."""
+        """Values that were seen to be missing have made no win, however late they are."""
         for name, waiting in self.monitor.waiting_for_values().items():
+            waiting[[variant for own, variant in self._saved.quiet if own == name]] = True
             if (late := marks.get(counter := Count.LATE_UNITS.of(name))) is not None:
                 marks = marks | {counter: late[~waiting[late % self._width]]}
         return marks
@@ -130,6 +132,11 @@ class Analysis:
         self.monitor.inform(self.health.mended, self.health.unheard)
         self.monitor.allow_for(self._saved.leeways)
         self.health.withdrawn = left_behind(self.monitor.pauses, self._width)
+
+    def _note_quiet(self) -> None:
+        before, self._saved.quiet = self._saved.quiet, self.health.quiet
+        for name, variant in {*before} - {*self._saved.quiet}:
+            self.monitor.forget_futility(name, variant)
 
     def _note_unsent(self) -> None:
         if (unsent := self.health.unsent) != self._unsent:

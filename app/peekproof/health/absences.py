@@ -12,7 +12,8 @@ import numpy as np
 from peekproof.design.metric import Metric
 from peekproof.design.registration import Registration
 from peekproof.health.counts import HealthState
-from peekproof.health.pulses import Gap, Pulse
+from peekproof.health.grading import FLATTERED, SLIGHTED
+from peekproof.health.pulses import Gap, Hours, Pulse
 from peekproof.looks.contrast import Awaited
 from peekproof.timing import from_micros
 from peekproof.units.effects import Count
@@ -20,6 +21,10 @@ from peekproof.units.layout import Layout
 
 # Fewer units with a value may be only tests, where its `baseline` predicts so many.
 _SCARCE, _PREDICTED = 10, 50
+_SEND = (
+    "Send what is missing, all at once; if there really were none, send one 0 timed then, within "
+    "the window of one of its units."
+)
 
 
 @dataclass(frozen=True, slots=True)
@@ -95,14 +100,21 @@ class Shortfall:
     """A value that has come, but has since stopped for one variant, or is scarce in all."""
 
     position: int
-    treatments: range
-    awaited: Awaited
+    name: str
+    variant: int | None
+    awaited: Awaited | None
+    """None if looks go on."""
     finding: str
     figures: str
     """What a blind test leaves out."""
     advice: str
-    stopped: tuple[str, ...] = ()
-    """The variant, if it has had none since. A win of its may no longer hold."""
+    doubted: tuple[str, ...] = ()
+    """The verdicts on its treatments that may not hold."""
+    beside_a_win: bool = True
+    """Whether it is told even where it can only have made a win smaller."""
+
+    def treatments(self, variants: int) -> range:
+        return range(self.variant, self.variant + 1) if self.variant else range(1, variants)
 
 
 def shortfalls(layout: Layout, state: HealthState, alpha: float) -> Iterator[Shortfall]:
@@ -112,40 +124,98 @@ def shortfalls(layout: Layout, state: HealthState, alpha: float) -> Iterator[Sho
         metric = registration.metrics[position]
         for name in metric.inputs if metric.role != "secondary" else ():
             pulse = state.pulses.of(layout.named[name].position, len(variants))
+            wanted = (metric.sign > 0) != (name == metric.denominator)
             for at, variant in enumerate(variants):
-                if gap := pulse.gap(at, periods, horizon, alpha):
-                    compared = range(at, at + 1) if at else range(1, len(variants))
-                    yield _stopped(position, compared, name, variant, gap)
+                lack = _Lack(position, name, at, variant, flatters=wanted != bool(at))
+                gaps = list(pulse.gaps(at, periods, horizon, alpha))
+                for gap in gaps[:1] + [later for later in gaps[1:] if not later.end]:
+                    if not gap.vouched:
+                        yield lack.stopped(gap)
+                    # Where less is better, none at all is a gain.
+                    elif at and metric.sign > 0:
+                        yield lack.broken(gap)
+                # One long gap is quiet in every hour.
+                if not gaps and (hours := pulse.quiet_hours(at, periods, horizon, alpha)):
+                    yield lack.daily(hours)
             if metric.is_binary and metric.baseline:
                 (ended,) = periods.exposed_by(np.array([horizon - metric.window_end]))
                 if ended.sum() * metric.baseline >= _PREDICTED and _is_scarce(pulse):
-                    yield _scarce(position, range(1, len(variants)), name, pulse)
+                    yield _scarce(position, name, pulse)
 
 
 def _is_scarce(pulse: Pulse) -> bool:
     return pulse.firsts.sum() < _SCARCE and not (pulse.zeros.any() or pulse.blanks.any())
 
 
-def _stopped(position: int, treatments: range, name: str, variant: str, gap: Gap) -> Shortfall:
+@dataclass(frozen=True, slots=True)
+class _Lack:
+    position: int
+    name: str
+    at: int
+    variant: str
+    flatters: bool
+    """Whether it makes a treatment look better."""
+
+    def stopped(self, gap: Gap) -> Shortfall:
+        dead = self.at and not gap.end
+        return Shortfall(
+            *self._place,
+            self._awaited(_when(gap), gap.start),
+            self._finding(_when(gap)),
+            f", though {gap.others:,} other units have",
+            f"{self.variant} may be broken, or else its feed. {_SEND}"
+            if dead
+            else f"Either {self.variant} broke or its feed did. {_SEND}",
+            (*FLATTERED, "futile", "continue") if dead else (),
+        )
+
+    def broken(self, gap: Gap) -> Shortfall:
+        return Shortfall(
+            *self._place,
+            None,
+            self._finding(_when(gap)),
+            f", though {gap.others:,} other units have",
+            f"A 0 confirms that there really were none, so {self.variant} seems to be broken. This "
+            "stands until its values come again.",
+            (*FLATTERED, "continue"),
+        )
+
+    def daily(self, hours: Hours) -> Shortfall:
+        """A treatment may only act at certain hours, so a win in spite of them need not wait."""
+        when = f"from {hours.first:02}:00 to {hours.until:02}:00 UTC"
+        return Shortfall(
+            *self._place,
+            self._awaited(when, hours.since) if self.flatters else None,
+            f"Day after day, {self._finding(when)}",
+            ", though other units have",
+            _SEND,
+            () if self.flatters else SLIGHTED,
+            beside_a_win=self.flatters,
+        )
+
+    @property
+    def _place(self) -> tuple[int, str, int]:
+        return self.position, self.name, self.at
+
+    def _finding(self, when: str) -> str:
+        return f"{self.variant} has had no value named {self.name!r} timed {when}"
+
+    def _awaited(self, when: str, since: int) -> Awaited:
+        words = f"a value named {self.name!r} for a unit of {self.variant}, timed {when}"
+        return Awaited(words, since, self.flatters)
+
+
+def _when(gap: Gap) -> str:
     start, end = (f"{from_micros(time or 0):%Y-%m-%d %H:%M}" for time in (gap.start, gap.end))
     when = f"between {start} and {end}" if gap.start else f"before {end}"
-    when = f"{when} UTC" if gap.end else f"after {start} UTC"
-    return Shortfall(
-        position,
-        treatments,
-        Awaited(f"a value named {name!r} for a unit of {variant}, timed {when}", gap.start),
-        f"{variant} has had no value named {name!r} timed {when}",
-        f", though {gap.others:,} other units have",
-        f"Either {variant} broke or its feed did. Send what is missing; if there really were none, "
-        "send one 0 timed then, within the window of one of its units.",
-        () if gap.end else (variant,),
-    )
+    return f"{when} UTC" if gap.end else f"after {start} UTC"
 
 
-def _scarce(position: int, treatments: range, name: str, pulse: Pulse) -> Shortfall:
+def _scarce(position: int, name: str, pulse: Pulse) -> Shortfall:
     return Shortfall(
         position,
-        treatments,
+        name,
+        None,
         Awaited(f"more values named {name!r}"),
         f"Far fewer units have {name!r} in their window than the `baseline` predicts",
         f" (only {pulse.firsts.sum():,})",

@@ -86,6 +86,11 @@ class Health:
         """By metric and treatment, any windowed value whose absence holds that result back."""
         return {}
 
+    @property
+    def quiet(self) -> list[tuple[str, int]]:
+        """Each value that a variant is seen to lack, though no look waits for it."""
+        return []
+
     def rewind(self, exposed: list[int]) -> None:
         """Goes back to earlier totals."""
         self.state.tally[Count.EXPOSED] = exposed

@@ -31,3 +31,5 @@ class HealthState(Struct):
     notes: list[onset.Note] = []
     pulses: Pulses = field(default_factory=Pulses)
     lateness: Lateness = field(default_factory=Lateness)
+    quiet: list[tuple[str, int]] = []
+    """`Health.quiet` when a horizon last moved, which is the same for any batching."""

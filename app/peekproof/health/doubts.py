@@ -57,7 +57,7 @@ def doubt_symptoms(doubts: list[Doubt], grounds: Collection[tuple[str, str]]) ->
         "effect_drift",
         undone,
         f"{later} contradict the decision on {_metrics(undone)}. The effect has changed since, "
-        "or the decision was chance.",
+        "late values have corrected it, or the decision was chance.",
     )
     yield replace(reversal, state="fail")
     drifted = [doubt for doubt in doubts if doubt.drifted or doubt.contradicted]

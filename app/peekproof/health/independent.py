@@ -15,7 +15,7 @@ from peekproof.health.aliases import alias_symptoms, shares_left
 from peekproof.health.checks import Context
 from peekproof.health.counts import NO_STEPS, HealthState, Marks, Tally
 from peekproof.health.events import EventHealth
-from peekproof.health.grading import FLATTERED, Symptom, fails, lagging, too_late_to_matter, warning
+from peekproof.health.grading import Symptom, fails, lagging, too_late_to_matter, warning
 from peekproof.health.lateness import Behind
 from peekproof.health.lumps import LONGEST_LUMP, NO_VARIANT, Lumps
 from peekproof.health.symptoms import EARLY_ONE_IN, Symptoms
@@ -216,10 +216,23 @@ class IndependentHealth(EventHealth):
 
     @property
     def unsent(self) -> dict[tuple[int, int], Awaited]:
-        earliest_last = sorted(self._shortfalls(), key=lambda each: -each.awaited.since)
-        short = {(s.position, at): s.awaited for s in earliest_last for at in s.treatments}
+        awaited = (
+            ((each.position, at), each.awaited)
+            for each in self._shortfalls()
+            if each.awaited
+            for at in each.treatments(self._width)
+        )
+        short = dict(sorted(awaited, key=lambda item: -item[1].since))
         held = (absence for absence in self._absences() if self._waits_for(absence))
         return short | {(absence.position, absence.treatment): absence.awaited for absence in held}
+
+    @property
+    def quiet(self) -> list[tuple[str, int]]:
+        return [
+            (each.name, each.variant)
+            for each in self._shortfalls()
+            if each.variant is not None and not each.awaited
+        ]
 
     def _shortfalls(self) -> Iterator[Shortfall]:
         if self._rule.doubts_silence:
@@ -246,9 +259,14 @@ class IndependentHealth(EventHealth):
             miss = head.near_misses.get(absence.name)
             detail = absence.detail(held=held, blind=context.blind, near_miss=miss)
             yield warning("missing_outcomes", named, detail)
+        variants = self._registration.variants
         for each in self._shortfalls():
-            figures = "" if context.blind else each.figures
             key = self._registration.metrics[each.position].key
-            detail = f"{each.finding}{figures}, so looks at {key} wait for it. {each.advice}"
-            verdicts = (*FLATTERED, "futile", "continue")
-            yield warning("missing_outcomes", True, detail).doubting([key], each.stopped, verdicts)
+            figures = "" if context.blind else each.figures
+            waits = f", so looks at {key} wait for it" if each.awaited else ""
+            treatments = each.treatments(self._width)
+            told = each.beside_a_win or not (context.blind or context.winner in treatments)
+            symptom = warning(
+                "missing_outcomes", told, f"{each.finding}{figures}{waits}. {each.advice}"
+            )
+            yield symptom.doubting([key], (variants[at] for at in treatments), each.doubted)

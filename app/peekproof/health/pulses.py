@@ -1,5 +1,6 @@
 """When each variant's windowed values happened, and the stretches in which one had none."""
 
+from collections.abc import Iterator
 from math import log
 from typing import NamedTuple
 
@@ -21,8 +22,12 @@ _RHYTHMS = (-7 * DAY, -DAY, DAY, 7 * DAY)
 _DAYS = 3
 
 
-Hours = tuple[int, int]
-"""From and until, in UTC."""
+class Hours(NamedTuple):
+    first: int
+    until: int
+    """Of the day, in UTC."""
+    since: int
+    """The start of the first day's."""
 
 
 class Gap(NamedTuple):
@@ -32,6 +37,8 @@ class Gap(NamedTuple):
     """None while it lasts."""
     others: int
     """The other variants' units that had their first value in it."""
+    vouched: bool
+    """Whether a 0 in it says that there really were none."""
 
 
 class Pulse(NamedTuple):
@@ -49,12 +56,12 @@ class Pulse(NamedTuple):
     by_age: Ints
     """`firsts` again, with a row for each of the `ages`."""
 
-    def gap(self, variant: int, periods: Periods, horizon: int, alpha: float) -> Gap | None:
-        """The first stretch in which it had none, though the others' values and its own units both
-        predict many. A 0 in a stretch says that there really were none."""
+    def gaps(self, variant: int, periods: Periods, horizon: int, alpha: float) -> Iterator[Gap]:
+        """The stretches in which it had none, though the others' values and its own units both
+        predict many. One that is vouched for counts only while it lasts."""
         alive = np.flatnonzero(self.firsts[:, variant] + self.repeats[:, variant])
         if not len(alive) or self.starts[-1] - self.starts[0] < DAY:
-            return None
+            return
         # A stretch is the rows after `before`, up to `last`. The first precedes all of its values.
         before, last = np.append(-1, alive), np.append(alive, len(self.starts)) - 1
         starts = np.append(0, self.starts[alive] + self.span).tolist()
@@ -63,7 +70,9 @@ class Pulse(NamedTuple):
         level = log(alpha / _STRETCHES)
         unlike = self._chances_beside_others(variant, before, last, periods, horizon) <= level
         soonest = int(self.ages[(self.by_age[:, variant] > 0).argmax()])
-        for at in np.flatnonzero(unlike & (zeros[last] == zeros[before])):
+        vouched = zeros[last] > zeros[before]
+        unlike[:-1] &= ~vouched[:-1]
+        for at in np.flatnonzero(unlike):
             start, end = starts[at] or self.starts[0] + soonest, min(ends[at] or horizon, horizon)
             # For a day after a late start, its own are too few to tell by.
             fresh = not at and horizon < end + DAY and soonest < PERIOD
@@ -71,8 +80,8 @@ class Pulse(NamedTuple):
                 level if fresh else self._chance_by_ages(variant, starts[at], end, periods, horizon)
             )
             if chance <= level and not self._recurs(variant, start, end):
-                return Gap(starts[at], ends[at], int(everyone[last[at]] - everyone[before[at]]))
-        return None
+                others = int(everyone[last[at]] - everyone[before[at]])
+                yield Gap(starts[at], ends[at], others, bool(vouched[at]))
 
     def quiet_hours(
         self, variant: int, periods: Periods, horizon: int, alpha: float
@@ -108,7 +117,8 @@ class Pulse(NamedTuple):
             self._chance_by_ages(variant, start, end, periods, horizon)
             for start, end in zip(starts, ends, strict=True)
         )
-        return (int(first), int(first + length + 1) % 24) if chance <= level else None
+        hours = Hours(int(first), int(first + length + 1) % 24, int(starts[0]))
+        return hours if chance <= level else None
 
     def _vouching(self, variant: int) -> Ints:
         """An exposure's own 0 says nothing of values that come later, by another feed."""

@@ -4,9 +4,8 @@ Each is told only beside a result that it may have made, or one that is still un
 hold back a look.
 """
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import cache
 from math import inf, sqrt
 
 import numpy as np
@@ -16,7 +15,7 @@ from peekproof.design.rule import Rule
 from peekproof.health.aliases import uneven_links
 from peekproof.health.checks import Health
 from peekproof.health.grading import FLATTERED, SLIGHTED, Symptom, split_text, warning
-from peekproof.health.pulses import Hours, Pulse
+from peekproof.health.pulses import Pulse
 from peekproof.health.symptoms import Symptoms
 from peekproof.looks.monitor import Monitor
 from peekproof.looks.results import Result
@@ -38,25 +37,13 @@ def traces(
     registration = layout.registration
     if monitor.blind or registration.kind != "independent":
         return
-    pulses, periods = health.state.pulses, health.state.periods
-    pulse_of = cache(lambda name: pulses.of(layout.named[name].position, len(layout.variants)))
-
-    @cache
-    def quiet_hours(position: int, name: str, variant: int) -> Hours | None:
-        if not (periods.counts and position in pulses.horizons and layout.named[name].watched):
-            return None
-        test = variant, periods, pulses.horizons[position], rule.health.alpha
-        hours: Hours | None = pulse_of(name).quiet_hours(*test)
-        # One long gap is quiet in every hour, and has its own warning.
-        return None if hours and pulse_of(name).gap(*test) else hours
-
     metrics = {metric.key: (at, metric) for at, metric in enumerate(registration.metrics)}
+    alarms = {(watch.metric.key, registration.variants[at]) for watch, at, _ in monitor.alarms()}
     for result in results:
+        own = _Comparison(layout, rule, health, monitor, *metrics[result.metric], result)
+        yield from own.skipped_steps(head, alarmed=(result.metric, result.variant) in alarms)
         if result.difference:
-            own = _Comparison(layout, rule, health, monitor, *metrics[result.metric], result)
-            yield from own.skipped_steps(head)
             yield from own.censored_values()
-            yield from own.quiet_hours(quiet_hours)
             yield from own.doubled_values()
             yield from own.unseen_values()
 
@@ -71,7 +58,7 @@ class _Comparison:
     metric: Metric
     result: Result
 
-    def skipped_steps(self, head: Head) -> Iterator[Symptom]:
+    def skipped_steps(self, head: Head, *, alarmed: bool) -> Iterator[Symptom]:
         """A funnel counts nobody who takes a short cut to its last step."""
         if not self.metric.steps:
             return
@@ -79,19 +66,24 @@ class _Comparison:
         whole = np.array([depths.get(at, {}).get(len(self.metric.steps), 0) for at in self._pair])
         reached = self._having(last)
         skipped, exposed = (reached - whole).clip(0), self._counts(Count.EXPOSED)
+        if not exposed.all():
+            return
         gap = np.diff(skipped / exposed)[0]
         if (
-            self._matters(gap)
+            self._matters(gap, so_far=np.diff(whole / exposed)[0])
             and self._differs(skipped, reached)
             and self._differs(skipped, exposed)
         ):
+            # Where the treatment's units are the ones left out, its alarm may be false.
+            explains = alarmed and self.result.verdict == "continue" and gap * self.metric.sign > 0
             yield self._symptom(
                 "skipped_steps",
                 -gap,
                 f"More units of {self._names[int(gap > 0)]} reach {last!r} without the steps "
                 f"before it ({split_text(skipped)}), and {self.metric.key} counts none of them. "
-                f"If it lets people skip a step, judge by {last!r} alone.",
-                harm=True,
+                + "That may be all that set off the alarm. " * bool(explains)
+                + f"If it lets people skip a step, judge by {last!r} alone.",
+                ("worse", "continue") if explains else ("worse",),
             )
 
     def censored_values(self) -> Iterator[Symptom]:
@@ -130,20 +122,6 @@ class _Comparison:
                     "The quantile cannot show that: judge by the rate of such values.",
                 )
 
-    def quiet_hours(self, find: Callable[[int, str, int], Hours | None]) -> Iterator[Symptom]:
-        """Looks do not wait for these, as a variant may only act at certain hours."""
-        for name in self.metric.inputs:
-            for at, variant in enumerate(self._pair):
-                if hours := find(self.position, name, variant):
-                    yield self._symptom(
-                        "missing_outcomes",
-                        1 if bool(at) == (name == self.metric.denominator) else -1,
-                        f"Day after day, {self._names[at]} has had no value named {name!r} timed "
-                        f"from {hours[0]:02}:00 to {hours[1]:02}:00 UTC, though other units have. "
-                        "Send what is missing; if there really are none, send one 0 timed then, "
-                        "within the window of one of its units.",
-                    )
-
     def doubled_values(self) -> Iterator[Symptom]:
         for name in () if self.metric.is_binary or self.metric.quantile else self.metric.inputs:
             position = self.layout.named[name].position
@@ -152,7 +130,7 @@ class _Comparison:
                 gap = np.diff(echoed / self._counts(Count.EXPOSED))[0]
                 bias = -gap if name == self.metric.denominator else gap
                 yield self._symptom(
-                    symptom.check, bias * symptom.holds[-1], symptom.detail(), harm=True
+                    symptom.check, bias * symptom.holds[-1], symptom.detail(), ("worse",)
                 )
 
     def unseen_values(self) -> Iterator[Symptom]:
@@ -169,22 +147,25 @@ class _Comparison:
             uneven = uneven_links(self._now, self.rule)
             yield uneven.doubting([self.metric.key], [self.result.variant], FLATTERED)
 
-    def _symptom(self, check: str, bias: float, detail: str, *, harm: bool = False) -> Symptom:
-        """`bias` has the sign of what it adds to the difference. With `harm`, it doubts a `worse`
-        too; without, the trace may itself be the harm."""
+    def _symptom(
+        self, check: str, bias: float, detail: str, harms: tuple[str, ...] = ()
+    ) -> Symptom:
+        """`bias` has the sign of what it adds to the difference. `harms` are the verdicts of harm
+        that it doubts too; with none, the trace may itself be the harm."""
         flatters = bias * self.metric.sign > 0
         holds = bias and self.result.verdict not in (
             (*SLIGHTED, "worse") if flatters else FLATTERED
         )
-        verdicts = FLATTERED if flatters else SLIGHTED + ("worse",) * harm
+        verdicts = FLATTERED if flatters else SLIGHTED + harms
         symptom = warning(check, holds, detail)
         return symptom.doubting([self.metric.key], [self.result.variant], verdicts)
 
-    def _matters(self, bias: float) -> bool:
+    def _matters(self, bias: float, so_far: float = 0) -> bool:
+        """`so_far` stands in for the difference until there is an estimate."""
         metric, result = self.metric, self.result
-        assert result.difference
+        difference = result.difference.estimate if result.difference else so_far
         threshold = Threshold.of(metric.margin, -metric.sign) if metric.margin else Threshold()
-        lead = result.difference.estimate - threshold.difference(result.control.mean or 0)
+        lead = difference - threshold.difference(result.control.mean or 0)
         return bool(abs(bias) > _MATERIAL * abs(lead))
 
     def _fewer_units(self) -> float:

@@ -1,6 +1,7 @@
 """One treatment against the control, on one metric, over all units or in one segment level."""
 
 from dataclasses import dataclass
+from math import inf
 from typing import NamedTuple
 
 from peekproof.design.metric import Metric
@@ -21,6 +22,8 @@ class Awaited(NamedTuple):
     words: str
     since: int = 0
     """Looks up to this time lacked nothing."""
+    flatters: bool = False
+    """Whether the treatment looks better without it."""
 
 
 @dataclass(slots=True)
@@ -57,6 +60,18 @@ class Contrast:
     def p_value(self) -> float:
         pairs = zip(self.question.claims, self.standing.evidence, strict=False)
         return min(self.rule.p_value(claim.boundary, most) for claim, most in pairs)
+
+    def forget_gains(self, since: int) -> None:
+        """Figures since then were flattered, so a win must be earned again on the mended ones.
+
+        Nor may those be compared with the earlier figures: the values that come would read as a
+        turn in the latest units.
+        """
+        standing, ruling = self.standing, self.standing.ruling
+        standing.waypoints = ()
+        if ruling and ruling.verdict in ("better", "safe") and ruling.at > since:
+            standing.ruling = standing.kept = None
+            standing.evidence, standing.seen, standing.cleared = (-inf, -inf), 0.0, False
 
     def spent(self, standing: Standing) -> float:
         """The share of its alpha that it had spent at that point."""

@@ -162,6 +162,15 @@ class Monitor:
                 waiting[name] = np.array([all(silent), *silent]) & waiting.get(name, True)
         return waiting
 
+    def forget_futility(self, name: str, variant: int) -> None:
+        """Once that variant's missing values have come. Futility binds nothing, so this is free."""
+        for series in self._series:
+            for treatment, contrast in enumerate(series.overall, 1):
+                standing = contrast.standing
+                futile = standing.ruling and standing.ruling.verdict == "futile"
+                if futile and name in series.metric.inputs and variant in (0, treatment):
+                    standing.ruling, standing.kept, standing.seen = None, None, 0.0
+
     def allow_for(self, leeways: Leeways) -> None:
         """At all later looks."""
         for position, series in enumerate(self._series):

@@ -118,9 +118,10 @@ class Series:
         """For looks at new figures. Older ones stay held, as they may lack what has come since."""
         for contrast in self.overall:
             unheard = contrast.unheard and self._rule.doubts_silence
-            contrast.schedule.silent = bool(
-                (contrast.unsent and contrast.unsent.since < time) or unheard
-            )
+            unsent = contrast.unsent if contrast.unsent and contrast.unsent.since < time else None
+            contrast.schedule.silent = bool(unsent or unheard)
+            if unsent and unsent.flatters:
+                contrast.forget_gains(unsent.since)
 
     def allow_for(self, leeways: Mapping[int, Leeway]) -> None:
         """By treatment. Its segments share it."""

@@ -22,6 +22,8 @@ def note_waypoints(contrast: Contrast, run: Run, units: Floats, steps: Ints) -> 
         return
     if ruling.verdict not in ("better", "safe"):
         return
+    if contrast.schedule.silent and contrast.unsent and contrast.unsent.flatters:
+        return
     decided = max((milestone.step for milestone in run.milestones if milestone.ruling), default=0)
     steps, waypoints = steps[steps.searchsorted(decided) :], list(standing.waypoints)
     while len(steps := steps[units[steps] >= waypoints[-1].units * GROWTH] if waypoints else steps):

@@ -62,7 +62,7 @@ class NoticeData(Reply):
     new_harms: list[ResultHeadline] = Field(default=[])
     """The results that have just become `worse`."""
     doubts: list[Check] = Field(default=[])
-    """The warnings that undermine the verdict. While there is one, do not act on it."""
+    """The warnings that undermine the verdict. Do not act on a treatment that one names."""
 
 
 class Notice(Reply):
@@ -100,6 +100,7 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         new_harms=_new_harms(before, status),
         doubts=[check for check in status.health if check.undermines],
     )
+    doubted, doubted_before = {*undermined(status.health)}, {*undermined(before.health)}
     known = {(alarm.variant, alarm.metric) for alarm in before.alarms}
     for alarm in status.alarms:
         if (alarm.variant, alarm.metric) not in known:
@@ -113,8 +114,10 @@ def notices_of(before: Headline, status: Status, at: datetime) -> Iterator[Notic
         yield Notice(type="experiment.verdict", timestamp=at, data=data)
     elif data.new_harms:
         yield Notice(type="experiment.harm", timestamp=at, data=data)
-    elif not data.failing and {*undermined(status.health)} - {*undermined(before.health)}:
+    elif not data.failing and doubted - doubted_before:
         yield Notice(type="experiment.doubt", timestamp=at, data=data)
+    elif not data.failing and doubted_before - doubted:
+        yield Notice(type="experiment.recovered", timestamp=at, data=data)
 
 
 def _new_harms(before: Headline, status: Status) -> list[ResultHeadline]:

@@ -15,6 +15,7 @@ from peekproof.verdicts.serving import HOW_TO_WITHDRAW
 from peekproof.verdicts.verdict import Treatment, Verdict, grounds_of, harms_among, treatments_of
 
 _MOST_CLAUSES = 3
+_NO_WINNER = ("futile", "inconclusive")
 _NO_FINAL_LOOK = (
     " The exposures fall short of the minimum duration, so there is no final look: a test that is "
     'meant to be this short needs "min_duration": "none".'
@@ -115,9 +116,16 @@ class _Wording:
 
     def hold(self) -> str:
         """Why no advice is given on some treatments."""
-        names = ", ".join(self.undermined)
-        causes = " ".join(check.detail for check in self.situation.health if check.undermines)
-        return f"Do not act on the result for {names} yet. {causes}" if names else ""
+        now = self.situation
+        names = ", ".join(
+            name
+            for name in self.undermined
+            if name == now.winner or self.treatments[name].harms or now.verdict in _NO_WINNER
+        )
+        causes = " ".join(check.detail for check in now.health if check.undermines)
+        if names:
+            return f"Do not act on the result for {names} yet. {causes}"
+        return f"Check {', '.join(self.undermined)} now. {causes}" if causes else ""
 
     def harms(self) -> str:
         """Every result that is `worse`, those that decide first. Only the first few get figures."""

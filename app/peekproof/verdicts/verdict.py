@@ -107,6 +107,9 @@ def undermined_by(
             return all(doubts(own.harms))
         if name == winner:
             return any(doubts(own.primaries + own.guardrails))
+        # What doubts a `continue` cannot wait for a verdict.
+        if any((r.metric, name, "continue") in doubted for r in own.primaries + own.guardrails):
+            return True
         return verdict in ("futile", "inconclusive") and any(
             doubts([r for r in own.primaries if r not in own.gains] + own.unproven_guardrails)
         )

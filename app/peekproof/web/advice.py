@@ -45,7 +45,8 @@ def harmful(status: Status) -> list[str]:
 
 
 def to_withdraw(status: Status) -> list[str]:
-    doubted = undermined(status.health)
+    # A treatment whose values have stopped is all the more likely to be doing harm.
+    doubted = undermined([check for check in status.health if check.check != "missing_outcomes"])
     return [name for name in harmful(status) if is_served(status, name) and name not in doubted]
 
 
