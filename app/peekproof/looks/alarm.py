@@ -22,7 +22,7 @@ from peekproof.looks.estimator import Estimator, RunningSample, estimator_of
 from peekproof.looks.feed import Feed
 from peekproof.looks.posted import sample_of
 from peekproof.looks.results import Figures
-from peekproof.looks.state import AlarmState
+from peekproof.looks.state import AlarmState, Collapse
 from peekproof.looks.threshold import Threshold
 from peekproof.stats.arrays import Bools, Floats, Ints
 from peekproof.units.outcomes import NO_OUTCOMES, ArmTotals, Outcomes
@@ -70,7 +70,7 @@ class Watch:
         return float(buyers / max(units, 1))
 
     def has_collapsed(self, treatment: int) -> bool:
-        return treatment in self.state.collapses and self.state.collapses[treatment].lasts
+        return self.state.collapses.get(treatment, Collapse()).lasts
 
     def replace(self, totals: list[ArmTotals]) -> None:
         self.state.samples = [[sample_of(self._estimators[0], arm) for arm in totals]]
@@ -82,7 +82,7 @@ class Watch:
         middle = bursts.middle if bursts else 0.5
         for treatment in paused:
             self.state.waits.pop(treatment, None)
-            self.state.collapses.pop(treatment, None)
+            self.state.collapses.get(treatment, Collapse()).counts = []
         treatments = range(1, len(self._registration.variants)) if len(steps) else self.state.waits
         for treatment in sorted(set(treatments).difference(paused)):
             pairs = [
@@ -143,7 +143,7 @@ class Watch:
     def _test(
         self, treatment: int, pairs: list[list[RunningSample]], looks: Ints, middle: Floats | float
     ) -> tuple[Floats, Bools]:
-        """The z of harm where that is proven, else 0; and where the estimate is tolerable."""
+        """The z of any proven harm, which a collapse makes infinite; and where all is tolerable."""
         samples = [[sample.at(looks) for sample in pair] for pair in pairs]
         n0, n1 = samples[0][0].n, samples[0][-1].n
         shares, paired = self._registration.shares, len(samples[0]) == 1
@@ -172,21 +172,21 @@ class Watch:
         if self._kept <= 0:
             return proof, clears
         converted = np.rint(np.nan_to_num(np.multiply(evidences[-1].means, [n0, n1])))
-        fall, lasts, self.state.collapses[treatment] = collapses(
-            self.state.collapses.get(treatment),
+        proven, lasts, self.state.collapses[treatment] = collapses(
+            self.state.collapses.get(treatment, Collapse()),
             np.vstack([n1, converted]),
             share / (1 - share),
             self._kept,
             alarm_alpha(self._registration, collapse=True),
         )
-        return np.maximum(proof, fall), clears & ~lasts
+        return np.where(proven, np.inf, proof), clears & ~lasts
 
     def _changes(
         self, treatment: int, looks: Ints, proof: Floats, clears: Bools, at: Ints
     ) -> Iterator[AlarmChange]:
-        """Once it has ended, it needs more proof than ever: outcomes may be coming in lumps."""
-        since, peaks = self.state.since, self.state.peaks
-        most = np.maximum.accumulate(np.append(peaks.get(treatment, 0.0), proof))
+        """Once it has ended, the totals need more proof than ever: outcomes may come in lumps."""
+        since, peaks, totals = self.state.since, self.state.peaks, np.nan_to_num(proof, posinf=0)
+        most = np.maximum.accumulate(np.append(peaks.get(treatment, 0.0), totals))
         sounds, start, peaks[treatment] = proof > most[:-1], 0, float(most[-1])
         while (found := np.flatnonzero((clears if treatment in since else sounds)[start:])).size:
             start += int(found[0])

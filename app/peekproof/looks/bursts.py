@@ -5,6 +5,7 @@ So harm that is proven in such a burst must stand for the `grace`, or until the 
 """
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from peekproof.looks.estimator import RunningSample
 from peekproof.looks.feed import Feed
@@ -14,6 +15,8 @@ from peekproof.units.outcomes import Outcomes
 
 # A burst is this many values of one variant, with so many times fewer exposures between than usual.
 _RUN, _DENSER = 5, 10
+# It lasts until the next variant's could have shown.
+_KEPT = 2 * _RUN - 1
 
 
 class Bursts:
@@ -30,7 +33,7 @@ class Bursts:
         """At each step, the share of the units that had come by the average value."""
         if len(steps):
             state.values, state.places = state.values + len(steps), float(places[-1])
-            state.recent = self._arrivals(steps[-_RUN:])[-_RUN:].tolist()
+            state.recent = self._arrivals(steps[-_KEPT:])[-_KEPT:].tolist()
 
     def delay(
         self, treatment: int, feed: Feed, grace: int, proof: Floats, clears: Bools
@@ -66,11 +69,12 @@ class Bursts:
     def _arrivals(self, steps: Ints) -> Floats:
         """A row for each of the recent values, then of these: its variant, and the units then."""
         own = self._rows.variant[self._rows.step.searchsorted(steps)], self._units(steps)
-        return np.vstack([self._recent or np.full((_RUN, 2), -1.0), np.column_stack(own)])
+        return np.vstack([self._recent or np.full((_KEPT, 2), -1.0), np.column_stack(own)])
 
     def _in_burst(self) -> Bools:
-        runs = np.lib.stride_tricks.sliding_window_view(self._arrivals(self._steps), _RUN, axis=0)
-        variants, units = runs[1:, 0], runs[1:, 1]
-        usual = (_RUN - 1) * units[:, -1] / (self._before + 1 + np.arange(len(units)))
+        runs = sliding_window_view(self._arrivals(self._steps), _RUN, axis=0)
+        variants, units = runs[:, 0], runs[:, 1]
+        values = (self._before + np.arange(len(units)) - (_RUN - 1)).clip(1)
         alone = (variants == variants[:, :1]).all(axis=1)
-        return np.asarray(alone & (_DENSER * (units[:, -1] - units[:, 0]) < usual))
+        dense = _DENSER * (units[:, -1] - units[:, 0]) < (_RUN - 1) * units[:, -1] / values
+        return np.asarray(sliding_window_view(alone & dense, _RUN)[1:].any(axis=1))

@@ -21,15 +21,14 @@ _SCALE = 1024
 
 
 def collapses(
-    before: Collapse | None, counts: Floats, odds: float, kept: float, alpha: float
-) -> tuple[Floats, Bools, Collapse]:
-    """At each look: a z where a collapse is proven, else 0, and whether one is still not over.
+    before: Collapse, counts: Floats, odds: float, kept: float, alpha: float
+) -> tuple[Bools, Bools, Collapse]:
+    """At each look: whether a collapse is proven, and whether one that was is still not over.
 
     `counts` has three rows: the treatment's units, the control's conversions and the treatment's.
     `odds` is the treatment's share over the control's, and `kept` what it must keep of its rate.
     """
-    before = before or Collapse(counts[:, 0].tolist(), [0, 0], False)
-    earlier = np.column_stack([before.counts, counts[:, :-1]])
+    earlier = np.column_stack([before.counts or counts[:, 0], counts[:, :-1]])
     units, theirs, own = (counts - earlier).clip(0)
     beside = (theirs + own) * log((1 + odds * kept) / (1 + odds * kept / _FALL))
     expected = units * _OF_ITS_OWN * earlier[2] / np.maximum(earlier[0], 1)
@@ -42,5 +41,4 @@ def collapses(
     proven = evidence >= np.log(starts * np.log(starts) ** 2 / alpha)
     latest = np.maximum.accumulate(np.arange(1, len(proven) + 1) * (proven | (evidence == 0)))
     lasts = np.append(before.lasts, proven)[latest]
-    after = Collapse(counts[:, -1].tolist(), sums[:, -1].tolist(), bool(lasts[-1]))
-    return np.sqrt(2 * evidence) * proven, lasts, after
+    return proven, lasts, Collapse(counts[:, -1].tolist(), sums[:, -1].tolist(), bool(lasts[-1]))

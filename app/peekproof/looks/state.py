@@ -3,7 +3,7 @@
 from math import inf
 
 import msgspec
-from msgspec import Struct
+from msgspec import Struct, field
 
 from peekproof.errors import ConflictError
 from peekproof.looks.results import ResultVerdict
@@ -136,12 +136,13 @@ class AlarmWait(Struct, array_like=True, frozen=True):
     proof: float
 
 
-class Collapse(Struct, array_like=True, frozen=True):
+class Collapse(Struct, array_like=True):
     """What `collapses` had at its latest look."""
 
-    counts: list[float]
-    sums: list[float]
-    lasts: bool
+    counts: list[float] = []
+    """Empty before the first look, and after a pause."""
+    sums: list[float] = field(default_factory=lambda: [0.0, 0.0])
+    lasts: bool = False
 
 
 class AlarmState(Struct, array_like=True):
