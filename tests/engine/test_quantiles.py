@@ -239,6 +239,15 @@ def test_an_effect_finer_than_a_bucket_is_not_decided(medians, margin):
     assert result.difference.lower < medians[1] - medians[0] < result.difference.upper
 
 
+@pytest.mark.parametrize(("slower", "doubted"), [(1, True), (100, False)])
+def test_an_earlier_rules_verdict_within_a_bucket_is_not_advised(register, slower, doubted):
+    rig = register(P95 | {"quantile": 0.5}, sample_size=2000, version=3)
+    control, green = np.random.default_rng(0).normal([1009.5, 1009.5 + slower], 1, (1000, 2)).T
+    rig.send(units("ms", control=control.tolist(), green=green.tolist()))
+    assert rig.status["verdict"] == "worse"
+    assert rig.status["summary"].startswith("Do not act on the result for green") == doubted
+
+
 def test_a_guardrail_that_is_zero_in_both_variants_voids_nothing():
     status = _guarded(0.75, {"relative": 0.05}, rate(0.1, 1000), rate(0.1, 1000))
     assert (status.winner, status.results[1].verdict) == ("green", "safe")

@@ -29,6 +29,8 @@ from peekproof.units.records import Head
 _MATERIAL = 0.5
 # For the tests of a sketch, which are one-sided and not sequential.
 _PROVEN_Z = 3.5
+# The widest of a sketch's buckets, as a share of its values.
+_BUCKET = 0.01
 
 
 def traces(
@@ -44,6 +46,7 @@ def traces(
         yield from own.skipped_steps(head, alarmed=(result.metric, result.variant) in alarms)
         if result.difference:
             yield from own.censored_values()
+            yield from own.coarse_buckets()
             yield from own.doubled_values()
             yield from own.unseen_values()
 
@@ -121,6 +124,19 @@ class _Comparison:
                     f"which {shares[at]:.1%} of its values reach, against {shares[1 - at]:.1%}. "
                     "The quantile cannot show that: judge by the rate of such values.",
                 )
+
+    def coarse_buckets(self) -> Iterator[Symptom]:
+        """An earlier rule took a bucket's values to lie evenly in it."""
+        if self.metric.quantile and not self.rule.doubts_buckets:
+            detail = (
+                f"The result for {self.metric.key} rests on a gap of under 1% of its size, which "
+                "is finer than this experiment can tell. Register it again."
+            )
+            decided = self.result.verdict in ("better", "safe", "worse")
+            fine = self._matters(_MATERIAL * _BUCKET * (self.result.control.mean or 0))
+            yield warning("censored_values", decided and fine, detail).doubting(
+                [self.metric.key], [self.result.variant], [self.result.verdict]
+            )
 
     def doubled_values(self) -> Iterator[Symptom]:
         for name in () if self.metric.is_binary or self.metric.quantile else self.metric.inputs:
