@@ -54,6 +54,8 @@ def ask_about_unscored(rows: ScoreRows) -> None:
 
 def ask_about_conditions(rows: ScoreRows, keys: Ints) -> None:
     """Rows that repeat an item are samples of it, unless a column sets each under a condition."""
+    if not rows.layout.unread:
+        return
     model = rows.layout.model
     cases = keys if model is None else combine(keys, rows.cells[model])
     count, most = distinct(cases), int(np.bincount(cases).max())

@@ -50,5 +50,7 @@ def mean_difference(control: Floats, treatment: Floats) -> float:
 
 
 def skewness(values: Floats) -> float:
-    spread = np.sqrt(variance(values))
-    return float(np.mean(((values - values.mean()) / spread) ** 3)) if spread else 0.0
+    if not (spread := np.sqrt(variance(values))):
+        return 0.0
+    z = (values - values.mean()) / spread
+    return float(np.mean(z * z * z))  # A power takes many times as long.
